@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo demo-yarn test lint bench bench-hang clean
+
+demo: $(INSTALLED)
+	@$(BIN)/python -m yarn_grass.bench.demo $(if $(INPUT),"$(INPUT)")
+
+demo-yarn: $(INSTALLED)
+	@$(BIN)/python -m yarn_grass.bench.demo --on yarn $(if $(INPUT),"$(INPUT)")
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	@$(BIN)/python -m yarn_grass.bench.throughput $(if $(INPUT),"$(INPUT)")
+
+bench-hang: $(INSTALLED)
+	@$(BIN)/python -m yarn_grass.bench.hang
+
+clean:
+	rm -rf .venv build dist *.egg-info
+
+$(INSTALLED): setup.cfg pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,30 @@
+"""The `yarn-grass` command. Each subcommand is the `command` of the module with its name."""
+
+from importlib import import_module
+
+import click
+
+from yarn_grass import __version__
+from yarn_grass.exits import clean_exit
+
+_COMMANDS = ("run", "sandbox")
+
+
+class _LazyGroup(click.Group):
+    """Imports only the command that was asked for, which keeps start-up short."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> object:
+        with clean_exit():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="yarn-grass")
+def main() -> None:
+    """Win back the time that Hadoop YARN jobs lose to stragglers."""

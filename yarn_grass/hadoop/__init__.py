@@ -1,0 +1,1 @@
+"""Hadoop as seen over HTTP and RPC. Nothing here needs Java."""

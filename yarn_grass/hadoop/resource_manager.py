@@ -1,0 +1,144 @@
+"""The ResourceManager's REST API."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from yarn_grass.hadoop.http import Service, listed
+
+_ROOT = "/ws/v1/cluster"
+_NODE_STATES = "NEW,RUNNING,UNHEALTHY,DECOMMISSIONING,LOST"
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    host: str
+    rack: str
+    state: str
+    health_report: str
+    http_address: str
+    containers: int
+    memory_mb: int
+    vcores: int
+
+
+@dataclass(frozen=True)
+class Application:
+    id: str
+    name: str
+    user: str
+    queue: str
+    type: str
+    state: str
+    final_status: str
+    progress: float  # from 0 to 1
+    diagnostics: str
+    master_logs_url: str
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("FINISHED", "FAILED", "KILLED")
+
+
+@dataclass(frozen=True)
+class Archive:
+    """A file in HDFS that YARN unpacks for a container. YARN checks its size and time."""
+
+    uri: str
+    size: int
+    modified_ms: int
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    queue: str | None
+    memory_mb: int
+    command: str
+    archives: Mapping[str, Archive]
+
+
+class ResourceManager:
+    def __init__(self, url: str, user: str, timeout_s: float = 30.0) -> None:
+        remedy = "Check that it is running, and its web address in --resource-manager or HADOOP_CONF_DIR."
+        self._service = Service("the ResourceManager", url, user, timeout_s, remedy)
+        self.url = self._service.url
+
+    def nodes(self) -> list[Node]:
+        reply = self._service.json("GET", f"{_ROOT}/nodes", {"states": _NODE_STATES})
+        return [_node(node) for node in listed(reply.get("nodes"), "node")]
+
+    def applications(self, states: str = "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING") -> list[Application]:
+        reply = self._service.json("GET", f"{_ROOT}/apps", {"states": states})
+        return [_application(app) for app in listed(reply.get("apps"), "app")]
+
+    def application(self, application_id: str) -> Application:
+        return _application(self._service.json("GET", f"{_ROOT}/apps/{application_id}")["app"])
+
+    def new_application(self) -> tuple[str, int]:
+        """An id to submit under, and the most memory that one container may have, in MiB."""
+        reply = self._service.json("POST", f"{_ROOT}/apps/new-application", repeatable=True)
+        return reply["application-id"], int(reply["maximum-resource-capability"]["memory"])
+
+    def submit(self, application_id: str, submission: Submission) -> None:
+        resources = [
+            {
+                "key": name,
+                "value": {
+                    "resource": archive.uri,
+                    "type": "ARCHIVE",
+                    "visibility": "APPLICATION",
+                    "size": archive.size,
+                    "timestamp": archive.modified_ms,
+                },
+            }
+            for name, archive in submission.archives.items()
+        ]
+        body = {
+            "application-id": application_id,
+            "application-name": submission.name,
+            "application-type": "YARN-GRASS",
+            "queue": submission.queue or "default",
+            "max-app-attempts": 1,
+            "resource": {"memory": submission.memory_mb, "vCores": 1},
+            "am-container-spec": {
+                "local-resources": {"entry": resources},
+                "commands": {"command": submission.command},
+            },
+        }
+        # YARN takes a second submission of one id as the same application.
+        self._service.request("POST", f"{_ROOT}/apps", body=body, repeatable=True)
+
+    def kill(self, application_id: str) -> None:
+        path = f"{_ROOT}/apps/{application_id}/state"
+        self._service.request("PUT", path, body={"state": "KILLED"}, repeatable=True)
+
+
+def _node(node: Mapping[str, Any]) -> Node:
+    return Node(
+        id=node["id"],
+        host=node["nodeHostName"],
+        rack=node.get("rack", ""),
+        state=node["state"],
+        health_report=node.get("healthReport") or "",
+        http_address=node.get("nodeHTTPAddress") or "",
+        containers=int(node.get("numContainers", 0)),
+        memory_mb=int(node.get("usedMemoryMB", 0)) + int(node.get("availMemoryMB", 0)),
+        vcores=int(node.get("usedVirtualCores", 0)) + int(node.get("availableVirtualCores", 0)),
+    )
+
+
+def _application(app: Mapping[str, Any]) -> Application:
+    return Application(
+        id=app["id"],
+        name=app.get("name", ""),
+        user=app.get("user", ""),
+        queue=app.get("queue", ""),
+        type=app.get("applicationType", ""),
+        state=app["state"],
+        final_status=app.get("finalStatus", "UNDEFINED"),
+        progress=float(app.get("progress", 0)) / 100,
+        diagnostics=(app.get("diagnostics") or "").strip(),
+        master_logs_url=app.get("amContainerLogs", ""),
+    )

@@ -1,0 +1,152 @@
+"""HDFS over WebHDFS. Paths here are absolute and have no scheme."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import requests
+
+from yarn_grass.errors import ClusterError
+from yarn_grass.hadoop.configuration import parse_properties
+from yarn_grass.hadoop.http import RemoteError, Service, UnreachableError, listed
+from yarn_grass.units import KIB
+
+_CHUNK_BYTES = 256 * KIB
+_READ_TRIES = 3
+
+
+@dataclass(frozen=True)
+class FileStatus:
+    path: str
+    is_folder: bool
+    size: int
+    modified_ms: int
+    block_size: int
+    permission: str
+
+
+@dataclass(frozen=True)
+class Block:
+    offset: int
+    length: int
+    hosts: tuple[str, ...]
+
+
+class WebHdfs:
+    def __init__(
+        self, url: str, user: str, timeout_s: float = 30.0, datanode_host: str | None = None
+    ) -> None:
+        remedy = "Check that it is running, and its web address in --webhdfs or HADOOP_CONF_DIR."
+        self._name_node = Service("the NameNode", url, user, timeout_s, remedy)
+        remedy = (
+            "WebHDFS sends file content through the DataNodes: make that name reachable from here, "
+            "or give the host to use in its place in YARN_GRASS_DATANODE_HOST."
+        )
+        self._data_nodes = Service("the DataNode", url, user, timeout_s, remedy)
+        self._datanode_host = datanode_host
+        self.url = self._name_node.url
+
+    def default_fs(self) -> str:
+        """The NameNode's own fs.defaultFS."""
+        reply = self._name_node.request("GET", "/conf", {"name": "fs.defaultFS"}, accept="application/xml")
+        return parse_properties(reply.content)["fs.defaultFS"]
+
+    def home(self) -> str:
+        return str(self._call("GET", "/", "GETHOMEDIRECTORY")["Path"])
+
+    def status(self, path: str) -> FileStatus | None:
+        try:
+            return _status(path, self._call("GET", path, "GETFILESTATUS")["FileStatus"])
+        except RemoteError as error:
+            if error.exception in ("FileNotFoundException", "ParentNotDirectoryException"):
+                return None
+            raise
+
+    def list_folder(self, path: str) -> list[FileStatus]:
+        entries = listed(self._call("GET", path, "LISTSTATUS")["FileStatuses"], "FileStatus")
+        return [_status(posixpath.join(path, entry["pathSuffix"]), entry) for entry in entries]
+
+    def blocks(self, path: str) -> list[Block]:
+        # Every release has this form. GETFILEBLOCKLOCATIONS came only with 3.1.4.
+        located = self._call("GET", path, "GET_BLOCK_LOCATIONS")["LocatedBlocks"]
+        return [
+            Block(
+                int(block["startOffset"]),
+                int(block["block"]["numBytes"]),
+                tuple(location["hostName"] for location in listed(block, "locations")),
+            )
+            for block in listed(located, "locatedBlocks")
+        ]
+
+    def read(self, path: str, offset: int, length: int) -> Iterator[bytes]:
+        """Exactly these bytes, or an error. A stream that breaks is taken up where it stopped."""
+        end = offset + length
+        tries_left = _READ_TRIES
+        while offset < end:
+            tries_left -= 1
+            if tries_left < 0:
+                raise ClusterError(
+                    f"Reading hdfs://{path} stopped at byte {offset:,} of {end:,}, repeatedly."
+                )
+            url = self._data_node_url("GET", path, "OPEN", offset=offset, length=end - offset)
+            with self._data_nodes.request("GET", url, stream=True) as response:
+                try:
+                    for chunk in response.iter_content(_CHUNK_BYTES):
+                        offset += len(chunk)
+                        tries_left = _READ_TRIES
+                        yield chunk
+                except requests.RequestException:
+                    continue
+
+    def write(self, path: str, content: bytes | Iterable[bytes], block_size: int | None = None) -> None:
+        """Creates a file and its parents. It is visible before it is complete, and may not exist yet."""
+        layout = {"blocksize": block_size} if block_size else {}
+        url = self._data_node_url("PUT", path, "CREATE", overwrite="false", **layout)
+        self._data_nodes.request("PUT", url, content=content)
+
+    def make_folder(self, path: str, permission: str | None = None) -> None:
+        self._call("PUT", path, "MKDIRS", **({"permission": permission} if permission else {}))
+
+    def delete(self, path: str) -> None:
+        self._call("DELETE", path, "DELETE", recursive="true")
+
+    def rename(self, source: str, target: str) -> None:
+        """Fails if the target exists. The plain form would move the source inside it."""
+        params = {"op": "RENAME", "destination": target, "renameoptions": "NONE"}
+        try:
+            self._name_node.request("PUT", _url_path(source), params)
+        except UnreachableError:
+            # The reply may have been lost after the rename was made.
+            if self.status(source) or not self.status(target):
+                raise
+
+    def _call(self, method: str, path: str, operation: str, **params: str | int) -> Any:
+        return self._name_node.json(method, _url_path(path), {"op": operation, **params}, repeatable=True)
+
+    def _data_node_url(self, method: str, path: str, operation: str, **params: str | int) -> str:
+        reply = self._name_node.request(
+            method, _url_path(path), {"op": operation, **params}, follow=False, repeatable=True
+        )
+        if not reply.is_redirect:
+            raise ClusterError(f"{self.url} named no DataNode for {path}. Is it a NameNode's web address?")
+        url = urlsplit(reply.headers["Location"])
+        if self._datanode_host:
+            url = url._replace(netloc=f"{self._datanode_host}:{url.port}")
+        return url.geturl()
+
+
+def _url_path(path: str) -> str:
+    return "/webhdfs/v1" + quote(path)
+
+
+def _status(path: str, entry: Mapping[str, Any]) -> FileStatus:
+    return FileStatus(
+        path,
+        is_folder=entry["type"] == "DIRECTORY",
+        size=int(entry["length"]),
+        modified_ms=int(entry["modificationTime"]),
+        block_size=int(entry["blockSize"]),
+        permission=entry["permission"],
+    )
