@@ -1,0 +1,138 @@
+"""`yarn-grass sandbox`"""
+
+import json
+import shlex
+import sys
+from dataclasses import asdict
+
+import click
+from rich.console import Console
+from rich.table import Table
+
+from yarn_grass.errors import UsageError
+from yarn_grass.sandbox.logs import tail
+from yarn_grass.sandbox.sandbox import DEFAULT_NODES, DEFAULT_TIMEOUT_S, Sandbox
+from yarn_grass.sandbox.scripts import shell_exports
+from yarn_grass.sandbox.status import Status
+from yarn_grass.units import format_size, parse_duration
+
+_name_option = click.option(
+    "--name",
+    metavar="NAME",
+    help="Which sandbox: a name, or a folder's path.  [default: YARN_GRASS_SANDBOX, or else 'default']",
+)
+
+
+@click.group("sandbox")
+def command() -> None:
+    """Run a real Hadoop cluster on this machine."""
+
+
+@command.command()
+@_name_option
+@click.option("--nodes", type=int, help=f"How many NodeManagers.  [default: {DEFAULT_NODES}]")
+@click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="Set a Hadoop property.")
+@click.option(
+    "--timeout",
+    metavar="TIME",
+    default=f"{DEFAULT_TIMEOUT_S:g}s",
+    show_default=True,
+    help="Give up after this.",
+)
+def up(name: str | None, nodes: int | None, assignments: tuple[str, ...], timeout: str) -> None:
+    """Start the cluster, and wait until it can run jobs."""
+    started = _sandbox(name).up(nodes, dict(map(_property, assignments)), parse_duration(timeout))
+    chosen = f" --name {shlex.quote(name)}" if name else ""
+    click.echo(f"The sandbox is {'up' if started else 'already up'}. To point this shell at it:")
+    click.echo(f'  eval "$(yarn-grass sandbox env{chosen})"')
+
+
+@command.command()
+@_name_option
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def status(name: str | None, as_json: bool) -> None:
+    """Show the daemons and nodes. Exits 1 unless all are well."""
+    found = _sandbox(name).status()
+    if as_json:
+        click.echo(json.dumps(asdict(found), indent=2))
+    else:
+        _print_status(found)
+    sys.exit(0 if found.state == "up" else 1)
+
+
+@command.command()
+@_name_option
+def env(name: str | None) -> None:
+    """Print shell exports for yarn-grass, mrjob and `hadoop`."""
+    click.echo(shell_exports(_sandbox(name).env()), nl=False)
+
+
+@command.command()
+@_name_option
+@click.argument("source", required=False)
+@click.option(
+    "-n",
+    "--lines",
+    type=click.IntRange(0),
+    default=20,
+    show_default=True,
+    help="Lines of each file; 0 for all.",
+)
+def logs(name: str | None, source: str | None, lines: int) -> None:
+    """Print the end of the logs.
+
+    SOURCE is a daemon, as `status` names it, or the id of an application or a container.
+    By default it is every daemon.
+    """
+    for log in _sandbox(name).logs(source):
+        if text := tail(log, lines or None):
+            click.echo(f"==> {log} <==\n{text}\n")
+
+
+@command.command()
+@_name_option
+@click.argument("node")
+@click.argument("factor", type=float)
+def slow(name: str | None, node: str, factor: float) -> None:
+    """Make a node's containers FACTOR times slower.
+
+    NODE is a number from 1, or the node's host. A FACTOR of 1 restores it.
+    """
+    _sandbox(name).slow(node, factor)
+    click.echo(f"Node {node} runs {'at full speed' if factor == 1 else f'{factor:g} times slower'}.")
+
+
+@command.command()
+@_name_option
+@click.option("--delete-data", is_flag=True, help="Also delete the files in HDFS, and the logs.")
+def down(name: str | None, delete_data: bool) -> None:
+    """End the cluster and everything that runs on it."""
+    stopped = _sandbox(name).down(delete_data)
+    click.echo("The sandbox is down." if stopped else "The sandbox was not running.")
+
+
+def _sandbox(name: str | None) -> Sandbox:
+    return Sandbox(name, progress=lambda line: click.echo(line, err=True))
+
+
+def _property(assignment: str) -> tuple[str, str]:
+    key, equals, value = assignment.partition("=")
+    if not equals:
+        raise UsageError(f"--set {assignment} has no value. Write KEY=VALUE, such as dfs.blocksize=32m.")
+    return key, value
+
+
+def _print_status(found: Status) -> None:
+    click.echo(f"The sandbox in {found.folder} is {found.state}.")
+    for problem in found.problems:
+        click.echo(f"  {problem}")
+    if found.state == "down":
+        return
+    daemons = Table(f"Hadoop {found.hadoop_version}", "Process", "Memory", "Web", box=None, pad_edge=False)
+    for daemon in found.daemons:
+        daemons.add_row(daemon.name, str(daemon.pid or "ended"), format_size(daemon.memory_bytes), daemon.url)
+    nodes = Table("Node", "Host", "State", "Containers", "Speed", box=None, pad_edge=False)
+    for node in found.nodes:
+        speed = "full" if node.slowdown == 1 else f"1/{node.slowdown:g}"
+        nodes.add_row(str(node.number), node.host, node.state, str(node.containers), speed)
+    Console(markup=False, highlight=False).print("", daemons, "", nodes)

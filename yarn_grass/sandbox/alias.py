@@ -1,0 +1,26 @@
+"""A plain path to a folder. YARN puts paths into shell commands unquoted, so a space would break jobs."""
+
+import os
+import re
+import secrets
+from pathlib import Path
+
+_PLAIN = re.compile(r"[A-Za-z0-9_./-]+")
+
+
+def choose_alias(folder: Path) -> Path:
+    """The folder itself where that will do, or else the place for a link to it."""
+    if _PLAIN.fullmatch(str(folder)):
+        return folder
+    temporary = os.environ.get("TMPDIR", "")
+    return Path(temporary if _PLAIN.fullmatch(temporary) else "/tmp", f"yarn-grass-{secrets.token_hex(8)}")
+
+
+def make_alias(alias: Path, folder: Path) -> None:
+    if alias != folder:
+        alias.symlink_to(folder)
+
+
+def remove_alias(alias: Path, folder: Path) -> None:
+    if alias.is_symlink() and alias.readlink() == folder:
+        alias.unlink()

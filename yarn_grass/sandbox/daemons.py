@@ -1,0 +1,66 @@
+"""The command line and environment of each Hadoop daemon."""
+
+import getpass
+import os
+import socket
+from dataclasses import dataclass
+
+from yarn_grass.sandbox.addresses import MASTER_HOST, node_host
+from yarn_grass.sandbox.distribution import Distribution
+from yarn_grass.sandbox.layout import Layout
+
+_MAIN_CLASSES = {
+    "namenode": "hdfs.server.namenode.NameNode",
+    "datanode": "hdfs.server.datanode.DataNode",
+    "resourcemanager": "yarn.server.resourcemanager.ResourceManager",
+    "nodemanager": "yarn.server.nodemanager.NodeManager",
+    "historyserver": "mapreduce.v2.hs.JobHistoryServer",
+}
+# The daemons share few cores with the jobs, so they start small and compile little. Tasks get none of this.
+_SMALL_JVM = ("-Xms32m", "-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
+# The DataNode carries every job's bytes, and its checksums need the optimising compiler.
+_DATA_NODE_JVM = ("-XX:TieredStopAtLevel=4",)
+
+
+def node_manager(number: int) -> str:
+    return f"nodemanager-{number}"
+
+
+@dataclass(frozen=True)
+class DaemonCommands:
+    layout: Layout
+    hadoop: Distribution
+
+    def command(self, daemon: str, *arguments: str) -> list[str]:
+        return [
+            str(self.hadoop.java),
+            *_SMALL_JVM,
+            *(_DATA_NODE_JVM if daemon == "datanode" else ()),
+            *self.hadoop.java_options,
+            f"-Djdk.net.hosts.file={self.layout.hosts}",
+            f"-Djava.io.tmpdir={self.layout.scratch}",
+            f"-Dhadoop.log.dir={self.layout.logs}",
+            f"org.apache.hadoop.{_MAIN_CLASSES[daemon]}",
+            *arguments,
+        ]
+
+    def node_manager(self, number: int) -> list[str]:
+        return self.command("nodemanager", "-D", f"yarn.nodemanager.hostname={node_host(number)}")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Ours, without whatever points at another cluster."""
+        kept = {
+            name: value for name, value in os.environ.items() if not name.startswith(("HADOOP_", "YARN_"))
+        }
+        return kept | {
+            "CLASSPATH": os.pathsep.join([str(self.layout.conf), *self.hadoop.classpath]),
+            "HADOOP_CONF_DIR": str(self.layout.conf),
+            "HADOOP_USER_NAME": getpass.getuser(),  # HDFS's superuser
+            "JAVA_HOME": str(self.hadoop.java_home),
+            "MALLOC_ARENA_MAX": "4",
+        }
+
+    def write_hosts_file(self) -> None:
+        """Keeps the daemons from DNS, which may be slow, or call every loopback address localhost."""
+        self.layout.hosts.write_text(f"{MASTER_HOST} localhost {socket.gethostname()}\n")

@@ -1,0 +1,11 @@
+"""How a sandbox fails."""
+
+from yarn_grass.errors import ClusterError
+
+
+class SandboxError(ClusterError):
+    """The sandbox could not be started, reached or stopped."""
+
+
+class MissingToolError(SandboxError):
+    """Java or Maven is not installed. Tests skip on this."""

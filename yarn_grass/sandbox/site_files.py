@@ -1,0 +1,107 @@
+"""Writes a sandbox's configuration: hadoop-conf/, then its own addresses and folders, then --set."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from yarn_grass.errors import UsageError
+from yarn_grass.hadoop.configuration import read_properties
+from yarn_grass.sandbox.addresses import MASTER_HOST, node_host
+from yarn_grass.sandbox.distribution import Distribution
+from yarn_grass.sandbox.java import JAVA_OPTIONS
+from yarn_grass.sandbox.layout import Layout
+from yarn_grass.shipped import HADOOP_CONF
+
+# The first match wins.
+_FILE_BY_PREFIX = {
+    "yarn.scheduler.capacity.": "capacity-scheduler.xml",
+    "yarn.app.mapreduce.": "mapred-site.xml",
+    "yarn.": "yarn-site.xml",
+    "mapred": "mapred-site.xml",
+    "dfs.": "hdfs-site.xml",
+    "": "core-site.xml",
+}
+# Clients and other daemons must know these beforehand. Every other port is the system's choice.
+_KNOWN_ADDRESSES = (
+    "dfs.namenode.rpc-address",
+    "dfs.namenode.http-address",
+    "yarn.resourcemanager.address",
+    "yarn.resourcemanager.admin.address",
+    "yarn.resourcemanager.resource-tracker.address",
+    "yarn.resourcemanager.scheduler.address",
+    "yarn.resourcemanager.webapp.address",
+    "mapreduce.jobhistory.address",
+    "mapreduce.jobhistory.webapp.address",
+)
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def check_properties(properties: Mapping[str, str]) -> None:
+    for name, value in properties.items():
+        if not re.fullmatch(r"\S+", name):
+            raise UsageError(f"{name!r} is not the name of a Hadoop property, such as dfs.blocksize.")
+        if found := _NOT_IN_XML.search(name + value):
+            raise UsageError(f"Hadoop's XML files cannot hold the {found[0]!r} in {name!r}. Leave it out.")
+
+
+def own_properties(layout: Layout, hadoop: Distribution, ports: Sequence[int]) -> dict[str, str]:
+    addresses = {name: f"{MASTER_HOST}:{port}" for name, port in zip(_KNOWN_ADDRESSES, ports, strict=True)}
+    classpath = ",".join([str(layout.conf), *hadoop.classpath])
+    java_options = " ".join(JAVA_OPTIONS)
+    task_options = f"{java_options} -Dhadoop.metrics.log.level=WARN"
+    native = f"LD_LIBRARY_PATH={hadoop.native_libraries}" if hadoop.native_libraries else ""
+    search_path = [str(layout.node_bin), str(layout.bin), os.environ.get("PATH") or os.defpath]
+    return addresses | {
+        "fs.defaultFS": f"hdfs://{addresses['dfs.namenode.rpc-address']}",
+        "hadoop.tmp.dir": str(layout.scratch),
+        "dfs.namenode.name.dir": (layout.hdfs / "name").as_uri(),
+        "dfs.datanode.data.dir": (layout.hdfs / "data").as_uri(),
+        # Blocks are then local to node 1 and remote to the others.
+        "dfs.datanode.hostname": node_host(1),
+        "dfs.datanode.address": f"{node_host(1)}:0",
+        "dfs.datanode.http.address": f"{node_host(1)}:0",
+        "dfs.datanode.ipc.address": f"{node_host(1)}:0",
+        "yarn.resourcemanager.hostname": MASTER_HOST,
+        "yarn.nodemanager.address": "${yarn.nodemanager.hostname}:0",
+        "yarn.nodemanager.localizer.address": "${yarn.nodemanager.hostname}:0",
+        "yarn.nodemanager.webapp.address": "${yarn.nodemanager.hostname}:0",
+        "yarn.nodemanager.local-dirs": str(layout.scratch / "${yarn.nodemanager.hostname}"),
+        "yarn.nodemanager.log-dirs": str(layout.container_logs),
+        "yarn.nodemanager.admin-env.PATH": os.pathsep.join(search_path),
+        "yarn.application.classpath": classpath,
+        "mapreduce.application.classpath": classpath,
+        "mapreduce.shuffle.port": "0",
+        "mapreduce.jobhistory.admin.address": f"{MASTER_HOST}:0",
+        "yarn.app.mapreduce.am.admin-command-opts": java_options,
+        "mapreduce.admin.map.child.java.opts": task_options,
+        "mapreduce.admin.reduce.child.java.opts": task_options,
+        "mapreduce.admin.user.env": native,
+    }
+
+
+def write_site_files(folder: Path, properties: Mapping[str, str]) -> None:
+    """Copies hadoop-conf/ into the folder, with each property set in the file that its daemon reads."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for shipped in HADOOP_CONF.iterdir():
+        if shipped.name in _FILE_BY_PREFIX.values():
+            added = {name: value for name, value in properties.items() if _file_of(name) == shipped.name}
+            _write_xml(folder / shipped.name, read_properties(shipped) | added)
+        else:
+            shutil.copyfile(shipped, folder / shipped.name)
+
+
+def _file_of(name: str) -> str:
+    return next(file for prefix, file in _FILE_BY_PREFIX.items() if name.startswith(prefix))
+
+
+def _write_xml(path: Path, properties: Mapping[str, str]) -> None:
+    root = ElementTree.Element("configuration")
+    for name, value in properties.items():
+        item = ElementTree.SubElement(root, "property")
+        ElementTree.SubElement(item, "name").text = name
+        ElementTree.SubElement(item, "value").text = value
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(path, encoding="UTF-8", xml_declaration=True)

@@ -1,0 +1,72 @@
+"""What a sandbox has started, kept in a file so that any later command can find it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from yarn_grass.sandbox.errors import SandboxError
+from yarn_grass.sandbox.processes import ProcessId
+
+_VERSION = 1
+
+
+@dataclass
+class Daemon:
+    keeper: ProcessId
+    process: ProcessId | None = None
+
+    @property
+    def running(self) -> bool:
+        return bool(self.process and self.process.find())
+
+
+@dataclass
+class State:
+    nodes: int = 0
+    properties: dict[str, str] = field(default_factory=dict)
+    hadoop_version: str = ""
+    alias: str = ""
+    started: bool = False  # `up` ran to its end
+    daemons: dict[str, Daemon] = field(default_factory=dict)
+    slowdowns: dict[str, float] = field(default_factory=dict)  # by the name of the throttler
+
+    @property
+    def hadoop_daemons(self) -> dict[str, Daemon]:
+        return {name: daemon for name, daemon in self.daemons.items() if name not in self.slowdowns}
+
+    @property
+    def alive(self) -> bool:
+        """Whether any process is left."""
+        return any(daemon.running or daemon.keeper.find() for daemon in self.daemons.values())
+
+    @property
+    def whole(self) -> bool:
+        """Whether it was started in full, and has lost no daemon since."""
+        return self.started and all(daemon.running for daemon in self.hadoop_daemons.values())
+
+    def save(self, path: Path) -> None:
+        partial = path.with_suffix(".partial")
+        partial.write_text(json.dumps({"version": _VERSION, **asdict(self)}, indent=2))
+        partial.replace(path)
+
+    @classmethod
+    def load(cls, path: Path) -> "State":
+        try:
+            stored = json.loads(path.read_bytes())
+            if (version := stored.pop("version")) != _VERSION:
+                raise SandboxError(
+                    f"{path} is of version {version}, and this release reads {_VERSION}. "
+                    "Use the release that made this sandbox, or choose another with --name."
+                )
+            daemons = {
+                name: Daemon(**{role: ProcessId(**known) for role, known in daemon.items() if known})
+                for name, daemon in stored.pop("daemons").items()
+            }
+            return cls(**stored, daemons=daemons)
+        except (FileNotFoundError, NotADirectoryError):
+            return cls()
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise SandboxError(
+                f"Cannot read the sandbox's state in {path}: {error}. "
+                "End any daemons that it still has and delete its folder, or choose another with --name."
+            ) from None
