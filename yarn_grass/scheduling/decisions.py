@@ -1,0 +1,99 @@
+"""What the scheduler tells a driver: commands to carry out, and notes to record."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """Why, as a code. Where a rule compared two figures, also the one measured and its threshold."""
+
+    code: str
+    value: float | None = None
+    threshold: float | None = None
+
+
+class Outcome(str, Enum):
+    WON = "won"
+    LATE = "late"  # succeeded, but another attempt had won
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    LOST = "lost"  # with its slot
+
+
+@dataclass(frozen=True, slots=True)
+class Assignment:
+    attempt: str
+    task: str
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class RunGroup:
+    """Run these in order, and report the end of each, skipped ones too."""
+
+    slot: str
+    assignments: tuple[Assignment, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class CancelAttempt:
+    """Stop it, or skip it if it has not begun. Its slot stays booked until its end is reported."""
+
+    slot: str
+    attempt: str
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseSlot:
+    slot: str
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptBegan:
+    attempt: str
+    task: str
+    slot: str
+    node: str
+    copy: bool  # another attempt at the task was already running
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptSettled:
+    attempt: str
+    task: str
+    outcome: Outcome
+
+
+@dataclass(frozen=True, slots=True)
+class RuleSwitched:
+    stage: str
+    rule: str
+    reason: Reason
+
+
+@dataclass(frozen=True, slots=True)
+class StageFinished:
+    """Every task of the stage has been won."""
+
+    stage: str
+
+
+@dataclass(frozen=True, slots=True)
+class JobFailed:
+    task: str
+    reason: Reason
+
+
+Decision = (
+    RunGroup
+    | CancelAttempt
+    | ReleaseSlot
+    | AttemptBegan
+    | AttemptSettled
+    | RuleSwitched
+    | StageFinished
+    | JobFailed
+)

@@ -1,0 +1,17 @@
+"""The scheduler's thresholds."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    group_size: int = 1
+    # Start-up makes a young attempt look slow, so it is not judged.
+    min_age_s: float = 0.5
+    # An attempt has stalled once it is silent for this long, and for `stall_factor` times as long as its peers.
+    stall_s: float = 1.0
+    stall_factor: float = 3.0
+    max_copies: int = 3  # attempts at one task at a time
+    # Losing a slot is not the task's fault, but a task that takes its worker down each time must end.
+    max_losses: int = 10
+    idle_release_s: float | None = None  # None keeps idle slots

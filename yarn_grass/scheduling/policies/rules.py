@@ -1,0 +1,52 @@
+"""GRASS's two rules for an exact job (Ananthanarayanan, Hung, Ren, Stoica, Wierman and Yu, NSDI 2014)."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from yarn_grass.scheduling.decisions import Reason
+
+
+@dataclass(frozen=True, slots=True)
+class Prospect:
+    """A running task, as a rule sees it."""
+
+    copies: int  # c
+    time_left_s: float  # t_rem of its best copy, infinite if all have stalled
+    fresh_s: float  # t_new
+
+
+class Rule(Protocol):
+    name: str
+
+    def appraise(self, prospect: Prospect) -> tuple[float, Reason] | None:
+        """A score, the highest to be copied first. None if it is not worth a copy."""
+
+    def copy_first(self, prospect: Prospect, unstarted_s: float) -> bool:
+        """Whether a copy that is worth making goes before an unstarted task of this length."""
+
+
+class Greedy:
+    """GS: take whatever has the most time left, and copy wherever the copy would end sooner."""
+
+    name = "gs"
+
+    def appraise(self, prospect: Prospect) -> tuple[float, Reason] | None:
+        if prospect.fresh_s >= prospect.time_left_s:
+            return None
+        return prospect.time_left_s, Reason("ends_sooner", prospect.time_left_s, prospect.fresh_s)
+
+    def copy_first(self, prospect: Prospect, unstarted_s: float) -> bool:
+        return prospect.time_left_s > unstarted_s
+
+
+class ResourceAware:
+    """RAS: copy only where that saves slot time as well, the largest saving first."""
+
+    name = "ras"
+
+    def appraise(self, prospect: Prospect) -> tuple[float, Reason] | None:
+        saving_s = prospect.copies * prospect.time_left_s - (prospect.copies + 1) * prospect.fresh_s
+        return (saving_s, Reason("saves_slot_time", saving_s, 0.0)) if saving_s > 0 else None
+
+    def copy_first(self, prospect: Prospect, unstarted_s: float) -> bool:
+        return True
