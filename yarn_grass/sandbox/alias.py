@@ -5,7 +5,18 @@ import re
 import secrets
 from pathlib import Path
 
+from yarn_grass.errors import UsageError
+
 _PLAIN = re.compile(r"[A-Za-z0-9_./-]+")
+
+
+def check_folder(folder: Path) -> None:
+    # HDFS follows the link, and hands the real path to a shell between single quotes.
+    if "'" in str(folder):
+        raise UsageError(
+            f"HDFS cannot keep its data in {folder}, whose path has an apostrophe. "
+            "Choose another folder with --name or YARN_GRASS_CACHE."
+        )
 
 
 def choose_alias(folder: Path) -> Path:

@@ -12,7 +12,7 @@ from yarn_grass.errors import UsageError
 from yarn_grass.hadoop.cluster import Cluster
 from yarn_grass.hadoop.configuration import Configuration
 from yarn_grass.sandbox.addresses import MAX_NODES, check_node_hosts, node_host
-from yarn_grass.sandbox.alias import choose_alias, make_alias, remove_alias
+from yarn_grass.sandbox.alias import check_folder, choose_alias, make_alias, remove_alias
 from yarn_grass.sandbox.containers import Containers
 from yarn_grass.sandbox.daemons import node_manager
 from yarn_grass.sandbox.distribution import find_distribution
@@ -58,6 +58,7 @@ class Sandbox:
         if not 1 <= wanted.nodes <= MAX_NODES:
             raise UsageError(f"A sandbox has from 1 to {MAX_NODES} nodes, not {nodes}.")
         check_properties(wanted.properties)
+        check_folder(self.folder)
         check_node_hosts(wanted.nodes)
         with self._supervisor() as supervisor:
             state = supervisor.state

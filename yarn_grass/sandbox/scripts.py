@@ -26,8 +26,10 @@ case "$1" in
   classpath) printf '%s\\n' "$CLASSPATH"; exit ;;
   *) echo "The sandbox's {name} has these commands: {commands}, classpath." >&2; exit 2 ;;
 esac
+# Most commands end before the optimising compiler pays for itself. A jar may do real work.
+[ "$1" = jar ] && compiler= || compiler=-XX:TieredStopAtLevel=1
 shift
-exec {java} $HADOOP_OPTS $HADOOP_CLIENT_OPTS "org.apache.hadoop.$main" "$@"
+exec {java} $compiler $HADOOP_OPTS $HADOOP_CLIENT_OPTS "org.apache.hadoop.$main" "$@"
 """
 
 

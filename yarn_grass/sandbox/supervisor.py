@@ -19,7 +19,7 @@ from yarn_grass.sandbox.state import Daemon, State
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
 _KEEPER_EXIT_S = 1.0
 _KILL_TIMEOUT_S = 30.0
-_TAIL_LINES = 25
+_TAIL_LINES = 40
 
 
 class Supervisor:

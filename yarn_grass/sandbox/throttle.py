@@ -17,8 +17,8 @@ from yarn_grass.sandbox.processes import ProcessTable, send
 MAX_FACTOR = 100
 
 _PERIOD_S = 0.1
-_MIN_RUN_S = 0.005  # Any shorter, and the time goes on waking up.
-_MAX_PAUSE_S = 2.0  # If we were held up ourselves, do not make up for it with one long freeze.
+_MIN_RUN_S = 0.01  # Any shorter, and the time goes on waking up.
+_MAX_PAUSE_S = 3.0  # If we were held up ourselves, do not make up for it with one long freeze.
 # Remembers the last line of pids, and continues them when the pipe closes: that is, however we die.
 _RESCUER = 'while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -CONT $pids 2>/dev/null'
 
