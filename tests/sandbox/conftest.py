@@ -1,0 +1,57 @@
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from yarn_grass.hadoop.resource_manager import Submission
+
+PATIENCE_S = 90
+
+
+@pytest.fixture
+def eventually():
+    """Waits for a function to return something true, and returns that."""
+
+    def wait(condition):
+        deadline = time.monotonic() + PATIENCE_S
+        while not (result := condition()):
+            assert time.monotonic() < deadline, "The condition never held."
+            time.sleep(0.01)
+        return result
+
+    return wait
+
+
+@pytest.fixture
+def cli():
+    """Runs `yarn-grass sandbox` with these arguments, and with keywords as variables."""
+
+    def run(*arguments, **variables):
+        return subprocess.run(
+            [sys.executable, "-m", "yarn_grass", "sandbox", *map(str, arguments)],
+            env=os.environ | {name: str(value) for name, value in variables.items()},
+            capture_output=True,
+            text=True,
+        )
+
+    return run
+
+
+@pytest.fixture
+def launch(eventually, tmp_path_factory):
+    """Runs a shell script in a container, which then stays. Returns the application's id and its host."""
+
+    def run(cluster, script, queue=None):
+        folder = tmp_path_factory.mktemp("container")
+        (folder / "script").write_text(
+            f"cd '{folder}'\n{script}\necho $NM_HOST > partial && mv partial host\nsleep 600\n"
+        )
+        application, _ = cluster.resource_manager.new_application()
+        command = f"sh '{folder}/script' > <LOG_DIR>/stdout"
+        cluster.resource_manager.submit(application, Submission("script", queue, 512, command, {}))
+        eventually((folder / "host").exists)
+        return application, (folder / "host").read_text().strip()
+
+    return run
