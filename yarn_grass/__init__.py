@@ -1,3 +1,22 @@
-"""Wins back the time that Hadoop YARN jobs lose to stragglers."""
+"""Wins back the time that Hadoop YARN jobs lose to stragglers.
+
+The names here are the whole public API. Every module under this one is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from yarn_grass.errors import YarnGrassError
+    from yarn_grass.mapreduce.runner import make_runner
 
 __version__ = "0.1.0"
+__all__ = ["YarnGrassError", "make_runner"]
+
+_HOMES = {"YarnGrassError": "yarn_grass.errors", "make_runner": "yarn_grass.mapreduce.runner"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -16,6 +16,10 @@ class UsageError(YarnGrassError):
     exit_code = 2
 
 
+class MissingInputError(UsageError, OSError):
+    """An OSError too, which is what mrjob raises."""
+
+
 class InputError(YarnGrassError):
     """An input file cannot be read, and trying again would not help."""
 

@@ -92,9 +92,7 @@ def test_up_gives_up_in_time(second):
 def test_an_unhealthy_node_shows_its_report_and_ctrl_c_leaves_nothing(second):
     full_disk = "yarn.nodemanager.disk-health-checker.min-free-space-per-disk-mb=1000000000"
     arguments = ["sandbox", "up", "--name", second.folder, "--nodes", "1", "--set", full_disk]
-    with subprocess.Popen(
-        [sys.executable, "-m", "yarn_grass", *arguments], stderr=subprocess.PIPE, text=True
-    ) as up:
+    with subprocess.Popen([sys.executable, "-m", "yarn_grass", *arguments], stderr=subprocess.PIPE, text=True) as up:
         report = next(line for line in up.stderr if "UNHEALTHY" in line)
         up.send_signal(signal.SIGINT)
         up.communicate()

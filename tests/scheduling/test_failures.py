@@ -18,9 +18,7 @@ def test_a_task_is_tried_four_times_on_different_nodes_while_there_are_any():
 
 def test_an_unrecoverable_failure_is_not_tried_again():
     model = started("grass", 2, "a")
-    assert model.end("a", events.AttemptFailed, retry=False)[-1] == out.JobFailed(
-        "t0", out.Reason("unrecoverable")
-    )
+    assert model.end("a", events.AttemptFailed, retry=False)[-1] == out.JobFailed("t0", out.Reason("unrecoverable"))
 
 
 def test_a_failed_copy_does_not_end_a_job_whose_original_is_running():

@@ -50,21 +50,14 @@ def play(model, move, chance, sent):
     speculative=st.booleans(),
     chance=st.randoms(use_true_random=True),
 )
-def test_every_job_ends_with_each_task_won_once_or_one_out_of_tries(
-    policy, tasks, group_size, speculative, chance
-):
+def test_every_job_ends_with_each_task_won_once_or_one_out_of_tries(policy, tasks, group_size, speculative, chance):
     model = Model(policy, group_size=group_size, idle_release_s=10)
     model.add_tasks(tasks, speculative=speculative, timeout_s=30)
     sent = []
     for move in ["join"] * 3 + chance.choices(MOVES, k=120):
         play(model, move, chance, sent)
         if not speculative or policy == "none":
-            held = [
-                attempt
-                for group in model.groups.values()
-                for attempt in group
-                if attempt not in model.cancelled
-            ]
+            held = [attempt for group in model.groups.values() for attempt in group if attempt not in model.cancelled]
             assert max(Counter(attempt.partition(".")[0] for attempt in held).values(), default=1) == 1
     model.join("healthy")
     # A slot that never answers again must not keep a job from ending.

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,15 @@ class Cluster:
     def __init__(self, settings: Settings, configuration: Configuration | None = None) -> None:
         self.settings = settings
         self._configuration = configuration
+
+    @classmethod
+    def on_node(cls, client_settings: Settings, default_fs: str | None) -> "Cluster":
+        """The client may have come through a gateway, so a node prefers its own way to the same HDFS."""
+        configuration = Configuration.from_environment()
+        own = cls(Settings(), configuration)
+        same_hdfs = (own._configured_fs or "").rstrip("/") == default_fs
+        webhdfs = own.configured_webhdfs if same_hdfs else client_settings.webhdfs
+        return cls(replace(client_settings, webhdfs=webhdfs, datanode_host=None), configuration)
 
     @cached_property
     def configuration(self) -> Configuration:

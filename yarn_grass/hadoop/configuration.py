@@ -47,9 +47,7 @@ class Configuration:
             if not (match := next(known, None)):
                 return value
             value = value.replace(match[0], self._variable(match[1]) or "", 1)
-        raise UsageError(
-            f"{name} in {self.folder} needs over {_MAX_SUBSTITUTIONS} substitutions. Is it a loop?"
-        )
+        raise UsageError(f"{name} in {self.folder} needs over {_MAX_SUBSTITUTIONS} substitutions. Is it a loop?")
 
     def _variable(self, name: str) -> str | None:
         if name.startswith("env."):

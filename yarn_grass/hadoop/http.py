@@ -101,9 +101,7 @@ class Service:
             while earlier := root.__cause__ or root.__context__:
                 root = earlier
             cause = getattr(root, "strerror", None) or type(root).__name__
-        return (
-            f"Cannot reach {self.name} at {urlsplit(url).netloc.rpartition('@')[2]}: {cause}. {self._remedy}"
-        )
+        return f"Cannot reach {self.name} at {urlsplit(url).netloc.rpartition('@')[2]}: {cause}. {self._remedy}"
 
     def _refusal(self, response: requests.Response) -> RemoteError:
         exception = ""

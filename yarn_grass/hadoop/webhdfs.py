@@ -35,9 +35,7 @@ class Block:
 
 
 class WebHdfs:
-    def __init__(
-        self, url: str, user: str, timeout_s: float = 30.0, datanode_host: str | None = None
-    ) -> None:
+    def __init__(self, url: str, user: str, timeout_s: float = 30.0, datanode_host: str | None = None) -> None:
         remedy = "Check that it is running, and its web address in --webhdfs or HADOOP_CONF_DIR."
         self._name_node = Service("the NameNode", url, user, timeout_s, remedy)
         remedy = (
@@ -87,9 +85,7 @@ class WebHdfs:
         while offset < end:
             tries_left -= 1
             if tries_left < 0:
-                raise ClusterError(
-                    f"Reading hdfs://{path} stopped at byte {offset:,} of {end:,}, repeatedly."
-                )
+                raise ClusterError(f"Reading hdfs://{path} stopped at byte {offset:,} of {end:,}, repeatedly.")
             url = self._data_node_url("GET", path, "OPEN", offset=offset, length=end - offset)
             with self._data_nodes.request("GET", url, stream=True) as response:
                 try:

@@ -50,9 +50,7 @@ class DaemonCommands:
     @property
     def variables(self) -> dict[str, str]:
         """Ours, without whatever points at another cluster."""
-        kept = {
-            name: value for name, value in os.environ.items() if not name.startswith(("HADOOP_", "YARN_"))
-        }
+        kept = {name: value for name, value in os.environ.items() if not name.startswith(("HADOOP_", "YARN_"))}
         return kept | {
             "CLASSPATH": os.pathsep.join([str(self.layout.conf), *self.hadoop.classpath]),
             "HADOOP_CONF_DIR": str(self.layout.conf),

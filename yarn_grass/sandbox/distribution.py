@@ -78,7 +78,6 @@ def _installed(java_home: Path, home: Path) -> Distribution:
 def _fit_for_classpath(folder: Path, variable: str) -> Path:
     if found := _CLASSPATH_SYNTAX.search(str(folder)):
         raise UsageError(
-            f"A container's classpath cannot hold the {found[0]!r} in {folder}. "
-            f"Set {variable} to another folder."
+            f"A container's classpath cannot hold the {found[0]!r} in {folder}. Set {variable} to another folder."
         )
     return folder

@@ -17,8 +17,7 @@ def locked(folder: Path, progress: Callable[[str], None]) -> Iterator[None]:
         descriptor = os.open(folder, os.O_RDONLY)
     except OSError as error:
         raise SandboxError(
-            f"Cannot use the folder {folder}: {error.strerror}. "
-            "Choose another with YARN_GRASS_CACHE or --name."
+            f"Cannot use the folder {folder}: {error.strerror}. Choose another with YARN_GRASS_CACHE or --name."
         ) from None
     try:
         try:

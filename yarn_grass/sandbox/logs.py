@@ -11,9 +11,7 @@ def find_logs(layout: Layout, source: str | None) -> list[Path]:
     """The files of one daemon, application or container. By default, those of every daemon."""
     daemons = {log.stem: log for log in sorted(layout.logs.glob("*.log"))}
     if not daemons:
-        raise UsageError(
-            f"There are no logs in {layout.root}. Start the sandbox with `yarn-grass sandbox up`."
-        )
+        raise UsageError(f"There are no logs in {layout.root}. Start the sandbox with `yarn-grass sandbox up`.")
     if source is None:
         return list(daemons.values())
     if source in daemons:

@@ -127,9 +127,7 @@ class Sandbox:
     def _supervisor(self) -> Iterator[Supervisor]:
         with locked(self.folder, self._progress):
             if not self._layout.state.exists() and any(self.folder.iterdir()):
-                raise UsageError(
-                    f"{self.folder} has other files in it. Give the sandbox a new or empty folder."
-                )
+                raise UsageError(f"{self.folder} has other files in it. Give the sandbox a new or empty folder.")
             yield Supervisor(self._layout, State.load(self._layout.state))
 
     def _start(self, supervisor: Supervisor, wanted: State, timeout_s: float) -> None:
@@ -161,9 +159,7 @@ class Sandbox:
     def _running_state(self) -> State:
         state = State.load(self._layout.state)
         if not (state.started and state.alive):
-            raise SandboxError(
-                f"The sandbox in {self.folder} is not up. Start it with `yarn-grass sandbox up`."
-            )
+            raise SandboxError(f"The sandbox in {self.folder} is not up. Start it with `yarn-grass sandbox up`.")
         return state
 
 
@@ -172,6 +168,5 @@ def _node_number(node: int | str, state: State) -> int:
         if str(node) in (str(number), node_host(number)):
             return number
     raise UsageError(
-        f"The sandbox has no node {node}. "
-        f"Give a number from 1 to {state.nodes}, or a host such as {node_host(1)}."
+        f"The sandbox has no node {node}. Give a number from 1 to {state.nodes}, or a host such as {node_host(1)}."
     )

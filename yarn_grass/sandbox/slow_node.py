@@ -38,9 +38,7 @@ def set_slowdown(supervisor: Supervisor, layout: Layout, node: int, factor: floa
         return
     supervisor.state.slowdowns[name] = factor
     code = f"import sys, {__name__} as throttler; throttler.main(*sys.argv[1:])"
-    supervisor.start(
-        name, [sys.executable, "-c", code, str(layout.state), str(node), str(factor)], os.environ
-    )
+    supervisor.start(name, [sys.executable, "-c", code, str(layout.state), str(node), str(factor)], os.environ)
     while _WORKING not in layout.log(name).read_text(errors="replace"):
         supervisor.check([name])
         time.sleep(0.02)

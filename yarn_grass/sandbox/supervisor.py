@@ -63,9 +63,7 @@ class Supervisor:
 
     def failure(self, name: str) -> SandboxError:
         log = self._layout.log(name)
-        return SandboxError(
-            f"The sandbox's {name} ended as it started. From {log}:\n{tail(log, _TAIL_LINES)}"
-        )
+        return SandboxError(f"The sandbox's {name} ended as it started. From {log}:\n{tail(log, _TAIL_LINES)}")
 
     def end(self, names: Collection[str]) -> None:
         """Kills outright: HDFS has journalled every change, and a NodeManager takes 7 s to leave."""

@@ -25,9 +25,7 @@ _RESCUER = 'while read -r line; do pids=$line; done; [ -z "$pids" ] || kill -CON
 
 def check_factor(factor: float) -> None:
     if not 1 <= factor <= MAX_FACTOR:
-        raise UsageError(
-            f"Cannot slow by a factor of {factor:g}. Give one from 1 (full speed) to {MAX_FACTOR}."
-        )
+        raise UsageError(f"Cannot slow by a factor of {factor:g}. Give one from 1 (full speed) to {MAX_FACTOR}.")
 
 
 @contextmanager

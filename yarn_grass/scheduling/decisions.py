@@ -88,12 +88,5 @@ class JobFailed:
 
 
 Decision = (
-    RunGroup
-    | CancelAttempt
-    | ReleaseSlot
-    | AttemptBegan
-    | AttemptSettled
-    | RuleSwitched
-    | StageFinished
-    | JobFailed
+    RunGroup | CancelAttempt | ReleaseSlot | AttemptBegan | AttemptSettled | RuleSwitched | StageFinished | JobFailed
 )

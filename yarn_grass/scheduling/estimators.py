@@ -95,9 +95,7 @@ class DurationSamples:
             seconds_per_byte=_typical_seconds_per_byte(samples),
             shortest_s=min(sample.duration_s for sample in samples),
             silence_s=median(sample.longest_silence_s for sample in samples),
-            silent_share=median(
-                sample.longest_silence_s / max(sample.duration_s, 1e-9) for sample in samples
-            ),
+            silent_share=median(sample.longest_silence_s / max(sample.duration_s, 1e-9) for sample in samples),
         )
 
 

@@ -61,6 +61,4 @@ class Tick:
     pass
 
 
-Event = (
-    StageAdded | SlotJoined | SlotLost | Progressed | AttemptSucceeded | AttemptFailed | AttemptStopped | Tick
-)
+Event = StageAdded | SlotJoined | SlotLost | Progressed | AttemptSucceeded | AttemptFailed | AttemptStopped | Tick

@@ -98,9 +98,7 @@ class Scheduler:
             speculative = added.speculative and self._policy is not None
             self._stages[added.stage] = Stage(added, speculative, self._limits, self._chance)
 
-    def _attempt_ended(
-        self, attempt: Attempt, event: AttemptSucceeded | AttemptFailed | AttemptStopped
-    ) -> None:
+    def _attempt_ended(self, attempt: Attempt, event: AttemptSucceeded | AttemptFailed | AttemptStopped) -> None:
         task, slot = attempt.task, attempt.slot
         if isinstance(event, AttemptSucceeded) and not task.won:
             self._win(attempt)
@@ -180,9 +178,7 @@ class Scheduler:
             self._idle[slot.id] = slot
         elif (attempt := slot.group[0]).state is State.QUEUED:
             task = attempt.task
-            self._decisions.append(
-                AttemptBegan(attempt.id, task.spec.id, slot.id, slot.node, bool(task.running))
-            )
+            self._decisions.append(AttemptBegan(attempt.id, task.spec.id, slot.id, slot.node, bool(task.running)))
             attempt.track = ProgressTrack(self._now)
             attempt.move_to(State.RUNNING)
             self._refile(task)
@@ -190,9 +186,7 @@ class Scheduler:
     def _review(self) -> None:
         for stage in self._stages.values():
             stage.update_norms()
-        self._working_nodes = Counter(
-            slot.node for slot in self._slots.values() if not self._check_stuck(slot)
-        )
+        self._working_nodes = Counter(slot.node for slot in self._slots.values() if not self._check_stuck(slot))
         if not self._policy or not self._slots:
             return
         for stage in self._stages.values():

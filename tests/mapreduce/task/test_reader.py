@@ -1,0 +1,56 @@
+from itertools import pairwise
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from yarn_grass.mapreduce.splits import InputFile, Piece
+from yarn_grass.mapreduce.task.meter import Meter
+from yarn_grass.mapreduce.task.reader import PieceReader, Reading
+
+
+class InChunks:
+    """Bytes that arrive a few at a time, as they may from a socket."""
+
+    def __init__(self, content, chunk):
+        self.content, self.chunk = content, chunk
+
+    def read(self, offset, length):
+        wanted = self.content[offset : offset + length]
+        assert len(wanted) == length
+        return (wanted[start : start + self.chunk] for start in range(0, length, self.chunk))
+
+
+@settings(max_examples=1500, derandomize=True, deadline=None, database=None)
+@given(
+    parts=st.lists(st.sampled_from([b"a", b"bcdefgh", b"\r", b"\n", b"\r\n", b"\xef\xbb\xbf"]), max_size=20),
+    cuts=st.sets(st.integers(1, 60)),
+    chunk=st.integers(1, 9),
+    users_file=st.booleans(),
+)
+def test_pieces_hold_every_line_once_wherever_the_file_is_cut(parts, cuts, chunk, users_file):
+    content = b"".join(parts)
+    file = InputFile("file:///text", "", len(content), base=3)
+    stored = InChunks(b"xx\n" + content + b"\nnext file", chunk)
+    bounds = [0, *sorted(cut for cut in cuts if cut < len(content)), len(content)]
+    lines = [
+        line
+        for start, end in pairwise(bounds)
+        for block in PieceReader(Piece(file, start, end), stored, Reading(users_file, None, 999)).blocks(Meter(), 0, 1)
+        for line in block
+    ]
+    if users_file:
+        assert lines == content.removeprefix(b"\xef\xbb\xbf").splitlines()
+    else:
+        assert lines == (content.removesuffix(b"\n").split(b"\n") if content else [])
+
+
+def test_progress_follows_the_lines_that_the_job_has_taken():
+    content = b"line\n" * 100
+    meter = Meter()
+    piece = Piece(InputFile("file:///text", "", len(content)), 0, len(content))
+    block = next(PieceReader(piece, InChunks(content, 999), Reading(True, None, 999)).blocks(meter, 0, 1))
+    walk = meter.walk(block, block)
+    for _ in range(26):
+        next(walk)
+    assert meter.probe()[0] == 0.25
+    assert meter.where() == "in /text at offset 125, on the line 'line'"

@@ -1,0 +1,146 @@
+"""Scripts, their files, their modules and mrjob.conf, through the command."""
+
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from tests.running import counts, grass, pairs, write, write_job
+
+
+def equipped_job(folder):
+    """A job that uses every way of bringing something along. Gives its arguments, and the answer."""
+    write(folder / "code" / "notes.txt", "from FILES")
+    write(folder / "code" / "tables" / "deep" / "one.txt", "from DIRS")
+    write(folder / "packed" / "two.txt", "from ARCHIVES")
+    shutil.make_archive(folder / "code" / "data", "gztar", folder / "packed")
+    write(folder / "code" / "sibling.py", "from kit import tool\nWORD = tool.WORD")
+    write(folder / "code" / "kit" / "__init__.py", "")
+    write(folder / "code" / "kit" / "tool.py", "WORD = 'from its own package'")
+    write(folder / "code" / "late.py", "WORD = 'from a late import'")
+    write(folder / "other place" / "stop words.txt", "from an option")
+    with zipfile.ZipFile(folder / "extra.zip", "w") as archive:
+        archive.writestr("zipped.py", "WORD = 'from py_files'")
+    script = write_job(
+        folder / "code",
+        """
+        import sibling
+
+        class Job(MRJob):
+            FILES, DIRS, ARCHIVES = ["notes.txt"], ["tables"], ["data.tar.gz#data"]
+
+            def configure_args(self):
+                super().configure_args()
+                self.add_file_arg("--stop")
+                self.add_passthru_arg("--tag")
+
+            def mapper(self, _, line):
+                import late, zipped
+                for path in ("notes.txt", "tables/deep/one.txt", "data/two.txt", self.options.stop, "made"):
+                    yield open(path).read().strip(), 1
+                for word in (sibling.WORD, late.WORD, zipped.WORD, self.options.tag):
+                    yield word, 1
+                for name in ("QUOTED", "EXPORTED", "my_setting"):
+                    yield os.environ[name], 1
+        """,
+    )
+    options = ["--stop", folder / "other place" / "stop words.txt", "--tag", "it's $a `label` {{x}}"]
+    options += ["--py-files", folder / "extra.zip", "--cmdenv", "QUOTED=a 'b' $c }}", "-D", "my.setting=from -D"]
+    options += ["--setup", "echo from setup > made", "--setup", "export EXPORTED='from export' && cd /"]
+    words = ["FILES", "DIRS", "ARCHIVES", "an option", "setup", "its own package", "a late import", "py_files"]
+    expected = [*(f"from {word}" for word in [*words, "export", "-D"]), "it's $a `label` {{x}}", "a 'b' $c }}"]
+    return [script, write(folder / "in", "x"), "--", *options], dict.fromkeys(expected, 1)
+
+
+def test_files_modules_options_and_setup_all_reach_the_tasks(tmp_path):
+    arguments, expected = equipped_job(tmp_path)
+    assert counts(grass("run", *arguments).stdout) == expected
+
+
+def test_the_module_runs_afresh_for_each_task_in_its_own_folder(tmp_path):
+    write(tmp_path / "helper.py", "import os\nSTART = os.environ.get('mapreduce_map_input_start')\nSEEN = []")
+    script = write_job(
+        tmp_path,
+        """
+        import helper
+        print("this is not output")
+
+        class Job(MRJob):
+            def mapper(self, _, line):
+                helper.SEEN.append(line)
+                open("mine", "x").close()
+                yield helper.START, helper.SEEN
+        """,
+    )
+    done = grass("run", script, write(tmp_path / "in", "a\nb\nc\n"), "--split-size", 2, "--workers", 1)
+    assert pairs(done.stdout) == [("0", ["a"]), ("2", ["b"]), ("4", ["c"])]
+
+
+def test_the_main_block_chooses_the_class_and_may_set_globals(tmp_path):
+    script = write_job(
+        tmp_path,
+        """
+        class Other(MRJob):
+            def mapper(self, _, line):
+                yield "wrong", 0
+
+        class Job(MRJob):
+            def __init__(self):
+                super().__init__()
+
+            def mapper(self, _, line):
+                yield line, FACTOR
+
+        if __name__ == "__main__":
+            FACTOR = 7
+        """,
+    )
+    assert pairs(grass("run", script, stdin=b"x").stdout) == [("x", 7)]
+
+
+def test_a_module_in_a_package_needs_no_main_block(tmp_path):
+    write(tmp_path / "pkg" / "__init__.py", "")
+    write(tmp_path / "pkg" / "words.py", "WORD = 'relative'")
+    source = (
+        "from mrjob.job import MRJob\nfrom .words import WORD\nclass A(MRJob):\n def mapper(s, k, v): yield WORD, v"
+    )
+    write(tmp_path / "pkg" / "job.py", source)
+    assert pairs(grass("run", "pkg.job", stdin=b"x", cwd=tmp_path).stdout) == [("relative", "x")]
+
+
+def test_mrjob_conf_gives_its_local_section(tmp_path):
+    wrapper = write(tmp_path / "python", f'#!/bin/sh\nWRAPPED=yes exec "{sys.executable}" "$@"')
+    wrapper.chmod(0o755)
+    conf = f"""
+    runners:
+      local: {{cmdenv: {{SECTION: local}}, jobconf: {{some.number: 3}}, python_bin: {wrapper}, cmd_env: 1}}
+      hadoop: {{cmdenv: {{SECTION: hadoop}}}}
+    """
+    script = write_job(
+        tmp_path,
+        """
+        class Job(MRJob):
+            def mapper(self, _, line):
+                yield None, [os.environ[name] for name in ("SECTION", "some_number", "WRAPPED")]
+        """,
+    )
+    done = grass("run", script, "--", "-c", write(tmp_path / "mrjob.conf", conf), stdin=b"x")
+    assert pairs(done.stdout) == [(None, ["local", "3", "yes"])]
+    assert "no option 'cmd_env'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--", "--setup", "echo it broke >&2; false"], 1, "it broke"),
+        (["--python", "python-of-no-kind"], 1, "there is no python-of-no-kind on this machine. Name a Python"),
+        (["--", "--files", "absent.txt"], 2, "absent.txt in its working folder, but that does not exist"),
+        (["--", "--archives", __file__], 2, "must be a tar or zip archive"),
+        (["--", "-c", "absent.conf"], 2, "Cannot read mrjob's configuration"),
+    ],
+)
+def test_what_keeps_a_worker_from_starting_is_named(arguments, status, message):
+    stderr = grass("run", "wordcount", *arguments, status=status, stdin=b"x").stderr
+    assert message in stderr
+    assert "Traceback" not in stderr

@@ -1,0 +1,140 @@
+"""Running jobs as users do, and watching from outside."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+import pytest
+
+import yarn_grass
+from yarn_grass.records.files import read_record
+
+COMMAND = [sys.executable, "-m", "yarn_grass"]
+PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+WAIT_LIMIT_S = 120
+
+_PREAMBLE = """\
+import os, sys, time
+from mrjob.compat import jobconf_from_env
+from mrjob.job import MRJob
+from mrjob.protocol import *
+from mrjob.step import *
+"""
+
+
+def grass(*arguments, status=0, stdin=b"", **how):
+    done = subprocess.run([*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, **how)
+    done.stderr = done.stderr.decode()
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def start_grass(*arguments, **how):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], **pipes, **how)
+
+
+def write_job(folder, source, name="job.py"):
+    """A script around `source`, which defines the class `Job`."""
+    script = folder / name
+    script.write_text(f"{_PREAMBLE}{textwrap.dedent(source)}\nif __name__ == '__main__':\n    Job.run()\n")
+    return script
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def run_job(job_class, *arguments, **options):
+    """The output's pairs, through the Python API."""
+    job = job_class(list(map(str, arguments)))
+    with yarn_grass.make_runner(job, **options) as runner:
+        runner.run()
+        return list(job.parse_output(runner.cat_output()))
+
+
+def pairs(output):
+    return [tuple(map(json.loads, line.split(b"\t"))) for line in output.splitlines()]
+
+
+def counts(output):
+    found = pairs(output)
+    assert len(dict(found)) == len(found), "a key came out twice"
+    return dict(found)
+
+
+def true_counts(content):
+    return dict(Counter(word.decode() for word in content.removeprefix(b"\xef\xbb\xbf").split()))
+
+
+def public_text(name):
+    if not (path := PUBLIC_DATA / "text" / name).exists():
+        pytest.skip(f"{name} is public data that is kept outside the project, and is not here")
+    return path
+
+
+def events(record, kind):
+    if not os.path.exists(record) or not os.path.getsize(record):
+        return []
+    return [line for line in read_record(record) if line["event"] == kind]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + WAIT_LIMIT_S
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def gated_word_count(folder):
+    """A word count whose first attempt at the third map task writes its pids to `reached`, and waits for `go`."""
+    return write_job(
+        folder,
+        f"""
+        import subprocess
+
+        class Job(MRJob):
+            JOBCONF = {{"yarn-grass.input.cut-anywhere": True}}
+            INPUT_PROTOCOL = BytesValueProtocol
+
+            def mapper(self, _, line):
+                for word in line.split():
+                    yield word.decode(), 1
+
+            def mapper_final(self):
+                if jobconf_from_env("mapreduce.task.attempt.id").endswith("m_000002_0"):
+                    sleeper = subprocess.Popen(["sleep", "600"])
+                    with open({str(folder / "pids")!r}, "w") as file:
+                        print(os.getppid(), os.getpid(), sleeper.pid, file=file)
+                    os.rename(file.name, {str(folder / "reached")!r})
+                    while not os.path.exists({str(folder / "go")!r}):
+                        time.sleep(0.05)
+
+            def combiner(self, word, ones):
+                yield word, sum(ones)
+
+            reducer = combiner
+        """,
+    )
+
+
+def gated_pids(folder):
+    """The worker, its attempt, and what that started."""
+    wait_for((folder / "reached").exists)
+    return [int(pid) for pid in (folder / "reached").read_text().split()]

@@ -1,0 +1,80 @@
+"""yarn-grass run"""
+
+import sys
+from contextlib import closing
+from typing import Any
+
+import click
+from mrjob.step import StepFailedException
+
+from yarn_grass.cli.connection import with_settings
+from yarn_grass.errors import YarnGrassError
+from yarn_grass.mapreduce.command_line import as_job_code, job_from_command_line
+from yarn_grass.mapreduce.run_options import PLACES, RunOptions
+from yarn_grass.mapreduce.runner import Runner
+from yarn_grass.report.progress import ProgressDisplay, printable
+from yarn_grass.scheduling.policies import DEFAULT_POLICY, POLICIES
+from yarn_grass.settings import Settings
+
+
+class _KeepsJobOptions(click.Command):
+    """Sets aside what follows `--`, which click would mix with the inputs."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        divide = args.index("--") if "--" in args else len(args)
+        try:
+            rest = super().parse_args(ctx, args[:divide])
+        except click.NoSuchOption as error:
+            raise click.UsageError(f"{error.format_message()} The job's options go after `--`.", ctx) from None
+        ctx.params["job_options"] = args[divide + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- JOB_OPTIONS]"]
+
+
+@click.command("run", cls=_KeepsJobOptions)
+@click.argument("job")
+@click.argument("inputs", metavar="[INPUT]...", nargs=-1)
+@click.option("-o", "--output-dir", metavar="DIR", help="A new folder, local or hdfs://.  [default: stdout]")
+@click.option("--on", type=click.Choice(PLACES), help="Where to run.  [default: local]")
+@click.option("--workers", type=int, metavar="N", help="At most.  [default: the cores, or a quarter of the cluster]")
+@click.option("--policy", metavar="|".join(POLICIES), help=f"When to copy a task.  [default: {DEFAULT_POLICY}]")
+@click.option("--group-size", type=int, default=1, metavar="N", help="Tasks handed out at a time.  [default: 1]")
+@click.option("--split-size", metavar="SIZE|whole", help="Input for each map task.  [default: up to a block]")
+@click.option("--encoding", metavar="NAME", help="The input's encoding, if it is not UTF-8 or Latin-1.")
+@click.option("--record", metavar="FILE", help="Write what happened, as JSON Lines.")
+@click.option("--queue", metavar="NAME", help="The YARN queue.")
+@click.option("--name", metavar="NAME", help="The application's name.  [default: the job's class]")
+@click.option("--worker-memory", metavar="SIZE", help="Each worker's budget, and its container.  [default: 1GiB]")
+@click.option("--python", metavar="COMMAND", help="The workers' Python.  [default: this one; python3 on YARN]")
+@click.option("--python-archive", metavar="FILE", help="An environment from venv-pack or conda-pack, for YARN.")
+@with_settings
+def command(
+    job: str,
+    inputs: tuple[str, ...],
+    output_dir: str | None,
+    job_options: list[str],
+    settings: Settings,
+    **flags: Any,
+) -> None:
+    """Run an mrjob job, with no task left to straggle.
+
+    JOB is a script, a module's name, or a bundled job such as `wordcount`. Each INPUT is a file, a folder or a
+    pattern, local or hdfs://. With none, or with -, it is stdin.
+    """
+    options = RunOptions(**flags)
+    mr_job, script = job_from_command_line(job, inputs, output_dir, job_options)
+    if not mr_job.options.args and sys.stdin.isatty():
+        click.echo("Reading the input from stdin. End it with Ctrl-D.", err=True)
+    display = ProgressDisplay(quiet=bool(mr_job.options.quiet))
+    with as_job_code(f"Reading the steps of {job}"):
+        runner = Runner(mr_job, options, settings, script, display.show)
+    with closing(display), runner:
+        try:
+            runner.run()
+        except (StepFailedException, OSError) as error:
+            raise (error if isinstance(error, YarnGrassError) else YarnGrassError(printable(str(error)))) from None
+        if mr_job._should_cat_output():
+            sys.stdout.buffer.writelines(runner.cat_output())
+            sys.stdout.buffer.flush()

@@ -1,0 +1,99 @@
+"""One authenticated connection to a Hadoop RPC port."""
+
+import hmac
+import secrets
+import socket
+import struct
+from dataclasses import replace
+from io import BytesIO
+from itertools import count
+from typing import TypeVar
+
+from pure_protobuf.annotations import ZigZagInt
+from pure_protobuf.io.bytes_ import read_bytes, write_bytes
+from pure_protobuf.message import BaseMessage
+
+from yarn_grass.errors import ClusterError
+from yarn_grass.hadoop.rpc.digest import answer_token
+from yarn_grass.hadoop.rpc.messages import (
+    CallHeader,
+    ConnectionContext,
+    RequestHeader,
+    ResponseHeader,
+    Sasl,
+    Token,
+)
+from yarn_grass.units import MIB
+
+_Reply = TypeVar("_Reply", bound=BaseMessage)
+
+_GREETING = b"hrpc\x09\x00\xdf"  # version 9, with SASL
+_SASL_CALL, _CONTEXT_CALL = -33, -3
+_SASL_NEGOTIATE, _SASL_INITIATE = 1, 2
+_LENGTH = struct.Struct(">I")
+_MAX_FRAME_BYTES = 128 * MIB  # Hadoop's own limit
+
+
+class RpcError(ClusterError):
+    """The server answered with an exception. A broken connection is an OSError instead."""
+
+
+class RpcConnection:
+    def __init__(self, host: str, port: int, protocol: str, token: Token, timeout_s: float) -> None:
+        self._peer = f"{host}:{port}"
+        self._protocol = protocol
+        self._client_id = secrets.token_bytes(16)
+        self._call_ids = count()
+        self._socket = socket.create_connection((host, port), timeout_s)
+        self._incoming = self._socket.makefile("rb")
+        try:
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._authenticate(token)
+        except BaseException:
+            self.close()
+            raise
+
+    def call(self, method: str, request: BaseMessage, reply_type: type[_Reply]) -> _Reply:
+        self._send(next(self._call_ids), CallHeader(method, self._protocol), request)
+        return self._receive(reply_type)
+
+    def close(self) -> None:
+        self._incoming.close()
+        self._socket.close()
+
+    def _authenticate(self, token: Token) -> None:
+        self._socket.sendall(_GREETING)
+        self._send(_SASL_CALL, Sasl(_SASL_NEGOTIATE))
+        offer = next((auth for auth in self._receive(Sasl).auths if auth.method == "TOKEN"), None)
+        if not offer or not offer.challenge:
+            raise RpcError(f"{self._peer} does not take tokens. Is it the right port?")
+        answer = answer_token(offer.challenge, token, f"{offer.protocol}/{offer.server_id}", secrets.token_hex(16))
+        self._send(_SASL_CALL, Sasl(_SASL_INITIATE, answer.response, [replace(offer, challenge=None)]))
+        if not hmac.compare_digest(self._receive(Sasl).token or b"", answer.expected_reply):
+            raise RpcError(f"{self._peer} could not prove that it issued our token.")
+        self._send(_CONTEXT_CALL, ConnectionContext(self._protocol))
+
+    def _send(self, call_id: int, *messages: BaseMessage) -> None:
+        frame = BytesIO()
+        for message in (RequestHeader(ZigZagInt(call_id), self._client_id), *messages):
+            write_bytes(bytes(message), frame)
+        self._socket.sendall(_LENGTH.pack(frame.tell()) + frame.getvalue())
+
+    def _receive(self, reply_type: type[_Reply]) -> _Reply:
+        (size,) = _LENGTH.unpack(self._read(_LENGTH.size))
+        if size > _MAX_FRAME_BYTES:
+            raise RpcError(f"{self._peer} does not speak Hadoop RPC. Is it a web port?")
+        frame = BytesIO(self._read(size))
+        try:
+            header = ResponseHeader.loads(read_bytes(frame))
+            if not header.status:
+                return reply_type.loads(read_bytes(frame))
+        except (EOFError, ValueError, OverflowError, struct.error):
+            raise RpcError(f"{self._peer} sent a reply that cannot be read.") from None
+        cause = header.message.partition("\n\tat ")[0].strip()
+        raise RpcError(f"{self._peer} refused: {header.exception.rpartition('.')[2]}: {cause}")
+
+    def _read(self, size: int) -> bytes:
+        if len(data := self._incoming.read(size)) < size:
+            raise ConnectionResetError(f"{self._peer} closed the connection")
+        return data

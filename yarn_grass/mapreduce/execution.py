@@ -1,0 +1,123 @@
+"""One run of a prepared job, here or on YARN, from finding its input to its committed output."""
+
+import os
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import IO
+
+from yarn_grass.errors import UsageError
+from yarn_grass.hadoop.cluster import Cluster
+from yarn_grass.mapreduce import formats, inputs
+from yarn_grass.mapreduce.job import PreparedJob
+from yarn_grass.mapreduce.run_options import RunOptions
+from yarn_grass.mapreduce.splits import InputFile, SplitSize, plan_splits
+from yarn_grass.pool import bundle as bundles
+from yarn_grass.pool.local import run_locally
+from yarn_grass.pool.spec import Component, RunSpec
+from yarn_grass.records import Listener
+from yarn_grass.records.recorder import Recorder
+from yarn_grass.storage.commit import commit, staging_beside
+from yarn_grass.storage.hdfs import HdfsLocation
+from yarn_grass.storage.location import Entry, Location
+from yarn_grass.units import format_size
+
+
+@dataclass
+class Execution:
+    job: PreparedJob
+    options: RunOptions
+    cluster: Cluster
+    output: Location
+    folder: Path  # private and temporary
+    run_id: str
+    started_at: float
+    recorder: Recorder
+    listener: Listener
+
+    def run(self, stdin: IO[bytes]) -> None:
+        if self.output.entry():
+            raise UsageError(f"The output {self.output} already exists. Remove it, or name another.")
+        entries = inputs.find_inputs(self.job.mrjob.values["input_paths"], stdin, self.folder / "spool", self.cluster)
+        if not self.job.steps[0].raw:
+            inputs.check_formats(entries, self.options.encoding_name)
+        bundle = self.folder / "bundle"
+        bundles.create(bundle)
+        self.job.fill(bundle, self.cluster)
+        if self.job.on == "yarn":
+            self._run_on_yarn(entries, bundle)
+            return
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        # Never one by default: a hung task needs somewhere for its copy.
+        workers = self.options.workers or self.job.mrjob.values["num_cores"] or max(2, cores)
+        scratch = str(self.folder / "scratch")
+        spec = self._spec(inputs.in_place(entries), entries, workers, scratch, self.output)
+        run_locally(spec, bundle, self.job.launch, self.cluster, self.recorder)
+
+    def _run_on_yarn(self, entries: list[Entry], bundle: Path) -> None:
+        from yarn_grass.pool.yarn.client import YarnApplication
+
+        application = YarnApplication(self.cluster, self.job.memory, self.recorder, self.listener)
+        stays_in_hdfs = isinstance(self.output, HdfsLocation)
+        beside_output = staging_beside(self.output, self.run_id)
+        try:
+            with closing(application):
+                beside_output.make_folder(private=True)  # Now, so that a place we may not write to costs no work.
+                staging = application.stage()
+                watched = [entry for entry in entries if isinstance(entry.location, HdfsLocation)]
+                if local_bytes := sum(entry.size for entry in entries) - sum(entry.size for entry in watched):
+                    self.recorder.note("notice", message=f"Uploading {format_size(local_bytes)} of local input")
+                files = inputs.in_hdfs(entries, staging / "input")
+                workers = self.options.workers or application.modest_workers()
+                result = self.output if stays_in_hdfs else staging / "output"
+                spec = self._spec(files, watched, workers, str(staging / "scratch"), result)
+                archive = os.fspath(self.options.python_archive or "")
+                application.run(spec, bundle, self.job.launch, self.job.name, self.job.queue, archive)
+                if not stays_in_hdfs:
+                    self._download(result, beside_output)
+        finally:
+            application.tidy(beside_output)
+
+    def _download(self, result: Location, staging: Location) -> None:
+        parts = {}
+        for entry in result.children(lambda name: name.startswith("part-")):
+            (copy := staging / entry.location.name).write(entry.location.read(0, entry.size))
+            parts[copy.name] = copy, entry.size
+        commit(parts, staging, self.output, self.run_id)
+
+    def _spec(
+        self, files: list[InputFile], watched: list[Entry], workers: int, scratch: str, output: Location
+    ) -> RunSpec:
+        encoding = self.options.encoding_name
+        first_split_size: SplitSize = self.options.split_bytes if formats.can_cut(encoding) else "whole"
+        plan_splits(files, self.job.steps[0], first_split_size, workers)  # to refuse too many, before any work
+        uses_hdfs = any(place.startswith("hdfs:") for place in (str(output), *(file.location for file in files)))
+        handler = self.job.handler_config() | {
+            "run_id": self.run_id,
+            "encoding": encoding,
+            "uses_hdfs": uses_hdfs,
+        }
+        plan = {
+            "steps": handler["steps"],
+            "inputs": list(map(asdict, files)),
+            "watched": [(str(entry.location), entry.size, entry.modified) for entry in watched],
+            "first_split_size": first_split_size,
+            "split_size": self.options.split_bytes,
+            "workers": workers,
+            "scratch": scratch,
+            "output": str(output),
+        }
+        settings = self.cluster.settings
+        if uses_hdfs:  # Settled here, since a worker's environment may say otherwise.
+            settings = replace(settings, webhdfs=self.cluster.hdfs.url, user=self.cluster.user)
+        return RunSpec(
+            self.run_id,
+            self.started_at,
+            Component("yarn_grass.mapreduce.plan:MapReducePlan", plan),
+            Component("yarn_grass.mapreduce.task.handler:MapReduceHandler", handler),
+            self.options.policy_name,
+            self.options.group_size,
+            workers,
+            self.job.memory,
+            settings,
+        )

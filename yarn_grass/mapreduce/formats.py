@@ -1,0 +1,83 @@
+"""Files that are not lines of text are refused by name, and text in another encoding is turned into UTF-8."""
+
+import codecs
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from yarn_grass.errors import InputError, UsageError
+from yarn_grass.mapreduce.compression import codec_suffix
+
+# Each format's suffixes and first bytes. No pattern here matches the start of ordinary text.
+_FORMATS = {
+    "Snappy": ((".snappy", ".sz"), rb"\xff\x06\x00\x00sNaPpY|\x82SNAPPY\x00"),
+    "a SequenceFile": ((), rb"SEQ[\x01-\x06]"),
+    "Parquet": ((".parquet",), rb"PAR1[\x00-\x08\x15\x19]"),
+    "ORC": ((".orc",), rb"ORC.{0,16}[\x00-\x08]"),
+    "Avro": ((".avro",), rb"Obj\x01"),
+    "Zstandard": ((".zst",), rb"\x28\xb5\x2f\xfd"),
+    "LZ4": ((".lz4",), rb"\x04\x22\x4d\x18"),
+    "LZO": ((".lzo", ".lzo_deflate"), rb"\x89LZO\x00"),
+    "xz": ((".xz",), rb"\xfd7zXZ\x00"),
+    "a zip archive": ((".zip",), rb"PK\x03\x04"),
+    "a tar archive": ((".tar", ".tgz"), rb".{257}ustar(?:\x00|  \x00)"),
+}
+_UNMARKED = {".gz": rb"\x1f\x8b\x08", ".bz2": rb"BZh[1-9]1AY&SY"}
+_WIDE_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
+_STATEFUL_ENCODINGS = ("iso2022", "utf-7", "hz")
+
+
+def check_name(name: str) -> None:
+    plain = name.lower().removesuffix(codec_suffix(name))
+    for description, (suffixes, _) in _FORMATS.items():
+        if plain.endswith(suffixes):
+            raise _unreadable(name, description)
+
+
+def check_start(name: str, start: bytes, encoding: str | None) -> None:
+    """`start` is the file's first chunk, decompressed."""
+    for description, (_, magic) in _FORMATS.items():
+        if re.match(magic, start, re.DOTALL):
+            raise _unreadable(name, description)
+    for suffix, magic in _UNMARKED.items():
+        if re.match(magic, start):
+            raise InputError(f"{name} is compressed, and its name does not say so. Rename it to end in {suffix}.")
+    marked = next((wide for wide, marks in _WIDE_MARKS.items() if start.startswith(marks)), None)
+    if marked and not (encoding or "").startswith(marked):
+        raise InputError(f"{name} is {marked.upper()} text. Read it with --encoding {marked}.")
+
+
+def canonical_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise UsageError(f"--encoding {name} is not a text encoding that Python knows, such as utf-16.") from None
+    return codecs.lookup(name).name
+
+
+def can_cut(encoding: str | None) -> bool:
+    """Whether line ends can be found, and lines decoded, from the middle of a file."""
+    return not encoding or ("\r\n".encode(encoding) == b"\r\n" and not encoding.startswith(_STATEFUL_ENCODINGS))
+
+
+def as_utf8(chunks: Iterable[bytes], encoding: str, name: str, offset: int = 0) -> Iterator[bytes]:
+    decoder = codecs.getincrementaldecoder(encoding)()
+    for chunk in chain(chunks, [None]):
+        try:
+            yield decoder.decode(chunk or b"", final=chunk is None).encode()
+        except UnicodeError as error:
+            place = offset + getattr(error, "start", 0)
+            raise InputError(
+                f"{name} is not {encoding} near byte {place:,} ({getattr(error, 'reason', error)}). Check --encoding."
+            ) from None
+        offset += len(chunk or b"")
+
+
+def _unreadable(name: str, description: str) -> InputError:
+    return InputError(
+        f"{name} is {description}, which `run` cannot read as lines. Convert it to text (plain, .gz or .bz2), "
+        "or open it yourself in a mapper_raw."
+    )

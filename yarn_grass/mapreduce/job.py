@@ -1,0 +1,101 @@
+"""A job made ready for the pool: its steps, its files, its code and how its workers start."""
+
+import os
+import shlex
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from mrjob.job import MRJob
+
+from yarn_grass.errors import UsageError
+from yarn_grass.hadoop.cluster import Cluster
+from yarn_grass.mapreduce.imports import Imports, find_imports, is_library
+from yarn_grass.mapreduce.job_source import JobSource
+from yarn_grass.mapreduce.mrjob_options import read_options
+from yarn_grass.mapreduce.run_options import RunOptions
+from yarn_grass.mapreduce.working_files import WorkingFiles
+from yarn_grass.pool.bundle import ENVIRONMENT, Launch
+from yarn_grass.pool.contract import Json
+from yarn_grass.units import GIB, MIB
+
+_PLACE_OF_RUNNER = {None: "local", "inline": "local", "local": "local", "hadoop": "yarn"}
+_LEAST_JOBCONF_MEMORY = 128 * MIB
+
+
+class PreparedJob:
+    """Refuses what cannot be honoured, before any work."""
+
+    def __init__(self, job: MRJob, options: RunOptions, script: JobSource | None) -> None:
+        """`script` is given for a job named on the command line."""
+        if job.options.runner not in _PLACE_OF_RUNNER and not options.on:
+            raise UsageError(f"-r {job.options.runner} has no counterpart here. Use --on local or --on yarn.")
+        self.on = options.on or _PLACE_OF_RUNNER[job.options.runner]
+        if options.python_archive and self.on == "local":
+            raise UsageError("--python-archive is for --on yarn. Locally, name the Python with --python.")
+        self.mrjob = read_options(job, self.on)
+        self.steps = self.mrjob.steps
+        self.source = script or JobSource.of_class(type(job))
+        self.files = WorkingFiles(self.mrjob.values, self.source.path if self.source else None)
+        self.name = options.name or self.mrjob.jobconf_text("mapreduce.job.name") or self.mrjob.values["label"]
+        self.name = self.name or type(job).__name__
+        self.queue = options.queue or self.mrjob.jobconf_text("mapreduce.job.queuename")
+        asked_memory = max(self.mrjob.task_memory_mb * MIB, _LEAST_JOBCONF_MEMORY)
+        self.memory = options.worker_bytes or (asked_memory if self.mrjob.task_memory_mb > 0 else GIB)
+        self.launch = self._launch(options)
+        # Like mrjob's default inline runner, keep the caller's own class, with whatever a test has patched.
+        runs_inline = not script and job.options.runner != "local"
+        self.inherits_class = not self.launch.python and (runs_inline or not self.source)
+        if not self.source and not self.inherits_class:
+            raise UsageError(
+                f"{type(job).__qualname__} is defined in a function or a notebook, where only a fork of this process "
+                "can find it. For YARN, setup, py_files or another Python, move it to the top level of a file."
+            )
+        self._imports = find_imports(self.source) if self.source and not self.inherits_class else Imports()
+
+    def fill(self, bundle: Path, cluster: Cluster) -> None:
+        self.files.gather(bundle / "files", cluster)
+        if self.on == "yarn":
+            self._imports.copy_own(bundle / "modules")
+
+    def handler_config(self) -> Json:
+        return {
+            "steps": list(map(asdict, self.steps)),
+            "arguments": self.files.arguments,
+            "memory": self.memory,
+            "cache": self.files.cache,
+            # A shell cannot export these.
+            "odd_variables": {name: value for name, value in self.launch.variables.items() if not name.isidentifier()},
+            "source": asdict(self.source) if self.source else None,
+            "shipped": self.on == "yarn",
+            "script_name": self.files.script_name,
+            "own_modules": sorted(self._imports.own),
+            "libraries": sorted(self._imports.libraries),
+            "module_path": [os.path.abspath(folder) for folder in sys.path if not is_library(f"{folder}/x")],
+        }
+
+    def _launch(self, options: RunOptions) -> Launch:
+        values = self.mrjob.values
+        variables = {str(name): str(value) for name, value in values["cmdenv"].items()}
+        named = self._named_python(options)
+        master_python = named or values["python_bin"]
+        python = named or values["task_python_bin"] or master_python
+        if self.on == "local":
+            # A fork will do unless something has to happen before Python starts.
+            if not python and not self.files.setup and not (variables and self.source):
+                return Launch((), (), variables)
+            if python and "/" in python[0] and os.path.exists(python[0]):
+                python = [os.path.abspath(python[0]), *python[1:]]
+        default = [sys.executable if self.on == "local" else "python3"]
+        shell = values["sh_bin"] or Launch.shell
+        return Launch(python or default, master_python or default, variables, self.files.setup, shell)
+
+    def _named_python(self, options: RunOptions) -> list[str]:
+        if options.python_archive:
+            return [os.path.join("..", ENVIRONMENT, options.python or "bin/python")]
+        if options.python and os.path.exists(options.python):
+            return [options.python]
+        try:
+            return shlex.split(options.python or "")
+        except ValueError as error:
+            raise UsageError(f"--python {options.python}: {error}.") from None

@@ -1,0 +1,112 @@
+"""Finding a job's code, and running it afresh to get its class."""
+
+import sys
+from dataclasses import dataclass
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from operator import attrgetter
+from pathlib import Path
+from types import CodeType
+from typing import NoReturn
+
+from mrjob.job import MRJob
+
+from yarn_grass import shipped
+from yarn_grass.errors import UsageError, suggest
+
+# Classes that forked workers take over from the caller, by run.
+INHERITED: dict[str, type[MRJob]] = {}
+
+
+class _Reached(BaseException):
+    """Stops a script at the point where it makes its job."""
+
+
+@dataclass(frozen=True)
+class JobSource:
+    path: str
+    module: str  # dotted, if it is in a package
+    class_name: str | None = None  # None: the job is whichever the script's main block starts
+
+    @classmethod
+    def named(cls, name: str) -> "JobSource":
+        """From a script's path, a bundled job's name or a module's name, in that order."""
+        bundled = {script.stem: script for script in shipped.JOBS.glob("*.py")}
+        if Path(name).is_file() or name in bundled:
+            script = (Path(name) if Path(name).is_file() else bundled[name]).resolve()
+            sys.path.insert(0, str(script.parent))
+            return cls(str(script), script.stem.replace(".", "_"))
+        if name.endswith(".py") or "/" in name:
+            raise UsageError(f"The job {name} is not a file. Check its path.")
+        sys.path.insert(0, str(Path.cwd()))  # as `python -m` does
+        try:
+            spec = find_spec(name)
+        except (ImportError, ValueError):
+            spec = None
+        if not spec or not spec.origin or not spec.origin.endswith(".py"):
+            raise UsageError(f"The job {name} is no script, module or bundled job. {suggest(name, bundled)}")
+        return cls(spec.origin, name)
+
+    @classmethod
+    def of_class(cls, job_class: type[MRJob]) -> "JobSource | None":
+        """None for a class that another process could not find: one made in a function or a notebook."""
+        path = getattr(sys.modules.get(job_class.__module__), "__file__", None)
+        if not path or not path.endswith(".py") or "<locals>" in job_class.__qualname__:
+            return None
+        # A test runner may give a module a dotted name that no folder of packages stands behind.
+        in_package = Path(path).with_name("__init__.py").exists() or "." not in job_class.__module__
+        module = job_class.__module__ if in_package else Path(path).stem
+        return cls(str(Path(path).absolute()), module, job_class.__qualname__)
+
+    def compile(self) -> CodeType:
+        return compile(Path(self.path).read_bytes(), self.path, "exec", dont_inherit=True)
+
+    def load(self, code: CodeType) -> type[MRJob]:
+        """Runs the module. A script takes this process's `__main__`, and reads sys.argv as it is now."""
+        name = self.module if self.class_name else "__main__"
+        spec = spec_from_file_location(self.module, self.path, loader=SourceFileLoader(name, self.path))
+        assert spec
+        module = sys.modules[name] = module_from_spec(spec)
+        if self.class_name:
+            # Under another name, so that a main block which launches the job does not do so again.
+            module.__name__ = "__job__" if name == "__main__" else name
+            sys.modules[module.__name__] = module
+            exec(code, vars(module))
+            found: type[MRJob] = attrgetter(self.class_name)(module)
+            return found
+        module.__name__ = name
+        return _started_by(code, vars(module)) or self._only_job(vars(module))
+
+    def _only_job(self, namespace: dict[str, object]) -> type[MRJob]:
+        jobs = {
+            value
+            for value in namespace.values()
+            if isinstance(value, type) and issubclass(value, MRJob) and value.__module__ == "__main__"
+        }
+        leaves = [job for job in jobs if not any(other is not job and issubclass(other, job) for other in jobs)]
+        if len(leaves) == 1:
+            return leaves[0]
+        names = ", ".join(sorted(job.__name__ for job in leaves))
+        raise UsageError(
+            f"{self.path} defines {f'several jobs ({names})' if leaves else 'no MRJob'} and runs none. "
+            'End it with: if __name__ == "__main__": YourJob.run()'
+        )
+
+
+def _started_by(code: CodeType, namespace: dict[str, object]) -> type[MRJob] | None:
+    """mrjob's own tasks run the main block too, and it may choose the class or set globals first."""
+    started: list[type[MRJob]] = []
+
+    def stop(job: MRJob, *_: object, **__: object) -> NoReturn:
+        started.append(type(job))
+        raise _Reached
+
+    initialise = MRJob.__init__
+    MRJob.__init__ = stop  # type: ignore[assignment]
+    try:
+        exec(code, namespace)
+    except _Reached:
+        pass
+    finally:
+        MRJob.__init__ = initialise  # type: ignore[method-assign]
+    return started[0] if started else None

@@ -1,0 +1,29 @@
+"""Reading a step's jobconf, under Hadoop's old names as well as its new ones."""
+
+from collections.abc import Mapping
+
+from mrjob.compat import jobconf_from_dict
+
+from yarn_grass.errors import UsageError
+
+
+class Jobconf:
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self.values = dict(values)
+
+    def text(self, name: str) -> str | None:
+        value = jobconf_from_dict(self.values, name)
+        return None if value is None else str(value)
+
+    def flag(self, name: str, default: bool) -> bool:
+        value = (self.text(name) or str(default)).strip().lower()
+        if value not in ("true", "false"):
+            raise UsageError(f"The jobconf {name} is {self.text(name)!r}, and must be true or false.")
+        return value == "true"
+
+    def number(self, name: str, least: int = 0) -> int | None:
+        if (text := self.text(name)) is None:
+            return None
+        if not text.strip().removeprefix("-").isdecimal() or len(text) > 20 or int(text) < least:
+            raise UsageError(f"The jobconf {name} is {text!r}, and must be a whole number from {least} up.")
+        return int(text)

@@ -1,0 +1,69 @@
+"""How to run a job: `run`'s flags and `make_runner`'s arguments, checked once."""
+
+import os
+from dataclasses import dataclass
+
+from yarn_grass.errors import UsageError, suggest
+from yarn_grass.mapreduce.formats import canonical_encoding
+from yarn_grass.mapreduce.splits import SplitSize
+from yarn_grass.scheduling.policies import DEFAULT_POLICY, policy_named
+from yarn_grass.units import MIB, format_size, parse_size
+
+PLACES = ("local", "yarn")
+_MIN_WORKER_MEMORY = 128 * MIB
+_MAX_WORKERS = 10_000
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    on: str | None = None
+    workers: int | None = None
+    policy: str | None = None
+    group_size: int = 1
+    split_size: int | str | None = None
+    encoding: str | None = None
+    record: str | os.PathLike[str] | None = None
+    queue: str | None = None
+    name: str | None = None
+    worker_memory: int | str | None = None
+    python: str | None = None
+    python_archive: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.on is not None and self.on not in PLACES:
+            raise UsageError(f"A job cannot run on {self.on!r}. {suggest(self.on, PLACES)}")
+        if self.workers is not None and not 1 <= self.workers <= _MAX_WORKERS:
+            raise UsageError(f"--workers is {self.workers}, and must be from 1 to {_MAX_WORKERS:,}.")
+        if self.group_size < 1:
+            raise UsageError(f"--group-size is {self.group_size}, and must be 1 or more.")
+        policy_named(self.policy_name)
+        if isinstance(size := self.split_bytes, int) and size < 1:
+            raise UsageError(f"--split-size is {self.split_size}, and must be at least one byte, or `whole`.")
+        if (memory := self.worker_bytes) is not None and memory < _MIN_WORKER_MEMORY:
+            raise UsageError(
+                f"--worker-memory is {format_size(memory)}, and must be at least {format_size(_MIN_WORKER_MEMORY)}. "
+                "Give a unit, as in 2GiB."
+            )
+
+    @property
+    def policy_name(self) -> str:
+        return self.policy or DEFAULT_POLICY
+
+    @property
+    def split_bytes(self) -> SplitSize:
+        return "whole" if self.split_size == "whole" else _bytes("--split-size", self.split_size)
+
+    @property
+    def worker_bytes(self) -> int | None:
+        return _bytes("--worker-memory", self.worker_memory)
+
+    @property
+    def encoding_name(self) -> str | None:
+        return canonical_encoding(self.encoding) if self.encoding else None
+
+
+def _bytes(flag: str, size: int | str | None) -> int | None:
+    try:
+        return parse_size(size) if isinstance(size, str) else size
+    except UsageError as error:
+        raise UsageError(f"{flag}: {error}") from None

@@ -1,0 +1,190 @@
+"""The stand-in for mrjob's runners."""
+
+import logging
+import os
+import secrets
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from mrjob.job import MRJob
+from mrjob.step import StepFailedException
+
+from yarn_grass.errors import InputError, UsageError, YarnGrassError
+from yarn_grass.hadoop.cluster import Cluster
+from yarn_grass.mapreduce.compression import decompressed
+from yarn_grass.mapreduce.execution import Execution
+from yarn_grass.mapreduce.job import PreparedJob
+from yarn_grass.mapreduce.job_source import INHERITED, JobSource
+from yarn_grass.mapreduce.run_options import RunOptions
+from yarn_grass.records import Line, Listener
+from yarn_grass.records.files import RecordWriter
+from yarn_grass.records.recorder import Recorder
+from yarn_grass.settings import Settings, load_settings
+from yarn_grass.storage import locate
+from yarn_grass.storage.local import LocalLocation
+from yarn_grass.storage.location import Location
+from yarn_grass.storage.patterns import is_visible
+
+_log = logging.getLogger("yarn_grass")
+
+
+def make_runner(
+    job: MRJob,
+    *,
+    on: str | None = None,
+    workers: int | None = None,
+    policy: str | None = None,
+    group_size: int = 1,
+    split_size: int | str | None = None,
+    encoding: str | None = None,
+    record: str | os.PathLike[str] | None = None,
+    queue: str | None = None,
+    name: str | None = None,
+    worker_memory: int | str | None = None,
+    python: str | None = None,
+    python_archive: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | None = None,
+    resource_manager: str | None = None,
+    webhdfs: str | None = None,
+    user: str | None = None,
+) -> "Runner":
+    """Use in place of `job.make_runner()`. Each keyword is the flag of `yarn-grass run` with that name.
+
+    Input, output and the job's options come from the arguments that the job was made with.
+    """
+    if not isinstance(job, MRJob):
+        raise UsageError(f"make_runner() takes an instance of an MRJob, as in MyJob(['input.txt']), not {job!r}.")
+    options = RunOptions(
+        on,
+        workers,
+        policy,
+        group_size,
+        split_size,
+        encoding,
+        record,
+        queue,
+        name,
+        worker_memory,
+        python,
+        python_archive,
+    )
+    return Runner(job, options, load_settings(config, resource_manager=resource_manager, webhdfs=webhdfs, user=user))
+
+
+class Runner:
+    """A context manager. Output that was given no folder of its own lasts until the end of the block."""
+
+    def __init__(
+        self,
+        job: MRJob,
+        options: RunOptions,
+        settings: Settings,
+        script: JobSource | None = None,
+        display: Listener | None = None,
+    ) -> None:
+        self._job = job
+        self._options = options
+        self._prepared = PreparedJob(job, options, script)
+        self._cluster = Cluster(settings)
+        self._listeners = [self._follow, display or _log_news]
+        self._counters: list[dict[str, Counter[str]]] = []
+        self._folder: Path | None = None
+        self._output: Location | None = None
+
+    def __enter__(self) -> "Runner":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cleanup()
+
+    def run(self) -> None:
+        """Raises mrjob's StepFailedException if the job fails, and YarnGrassError if it cannot start."""
+        if self._folder:
+            raise UsageError("This runner has already run its job. Make another.")
+        values = self._prepared.mrjob.values
+        started_at, started = time.time(), time.monotonic()
+        run_id = f"{started_at:.0f}{secrets.token_hex(4)}"
+        self._folder = _temporary_folder(values["local_tmp_dir"])
+        output = locate(values["output_dir"] or str(self._folder / "output"), self._cluster)
+        recorder = Recorder(run_id, lambda: time.monotonic() - started, self._tell)
+        with ExitStack() as stack:
+            if self._options.record:
+                record = stack.enter_context(closing(RecordWriter(self._options.record, "pool", started_at)))
+                self._listeners.append(record.write)
+            if self._prepared.inherits_class:
+                INHERITED[run_id] = type(self._job)
+                stack.callback(INHERITED.pop, run_id)
+            job, options = self._prepared, self._options
+            execution = Execution(
+                job, options, self._cluster, output, self._folder, run_id, started_at, recorder, self._tell
+            )
+            self._recorded(execution, recorder)
+        self._output = output
+
+    def cat_output(self) -> Iterator[bytes]:
+        """Chunks of the output, decompressed, with an empty one between files, for `job.parse_output`."""
+        if not self._output:
+            raise UsageError("There is no output: run() has not succeeded, or the runner has been cleaned up.")
+        for number, entry in enumerate(self._output.children(is_visible)):
+            if number:
+                yield b""
+            yield from decompressed(entry.location.read(0, entry.size), str(entry.location))
+
+    def counters(self) -> list[dict[str, dict[str, int]]]:
+        """For each step begun, its counters by group and name. Only winning attempts count."""
+        return [{group: dict(counts) for group, counts in step.items()} for step in self._counters]
+
+    def get_output_dir(self) -> str | None:
+        return str(self._output) if self._output else None
+
+    def cleanup(self) -> None:
+        if self._folder:
+            LocalLocation.of(self._folder).delete()
+        if not self._prepared.mrjob.values["output_dir"]:
+            self._output = None
+
+    def _recorded(self, execution: Execution, recorder: Recorder) -> None:
+        job, options = self._prepared, self._options
+        recorder.note(
+            "job_started", name=job.name, on=job.on, policy=options.policy_name, group_size=options.group_size
+        )
+        for warning in job.mrjob.warnings:
+            recorder.note("notice", message=warning)
+        try:
+            execution.run(self._job.stdin)
+        except (YarnGrassError, OSError) as error:
+            recorder.note("job_finished", status="failed", error=str(error))
+            if self._counters or isinstance(error, InputError):
+                step = max(len(self._counters) - 1, 0)
+                raise StepFailedException(str(error), step, len(job.steps)) from None
+            raise
+        except KeyboardInterrupt:
+            recorder.note("job_finished", status="killed")
+            raise
+        recorder.note("job_finished", status="succeeded")
+
+    def _tell(self, line: Line) -> None:
+        for listener in self._listeners:
+            listener(line)
+
+    def _follow(self, line: Line) -> None:
+        if line["event"] == "stage_added" and line["step"] == len(self._counters):
+            self._counters.append({})
+        elif line["event"] == "counters":
+            for group, counts in line["counters"].items():
+                self._counters[line["step"]].setdefault(group, Counter()).update(counts)
+
+
+def _log_news(line: Line) -> None:
+    if "message" in line:
+        _log.log(logging.WARNING if line["event"] == "waiting" else logging.INFO, "%s", line["message"])
+
+
+def _temporary_folder(parent: str | None) -> Path:
+    if parent:
+        LocalLocation.of(parent).make_folder()
+    return Path(tempfile.mkdtemp(prefix="yarn-grass-", dir=parent or None)).resolve()

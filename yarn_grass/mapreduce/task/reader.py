@@ -1,0 +1,129 @@
+"""Reading a piece of an input file. A line belongs to the piece in which it starts."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+from yarn_grass.mapreduce import formats
+from yarn_grass.mapreduce.compression import codec_suffix, decompressed
+from yarn_grass.mapreduce.splits import Piece
+from yarn_grass.mapreduce.task.lines import Block, split_at_newlines, whole_lines
+from yarn_grass.mapreduce.task.meter import Meter
+from yarn_grass.storage.location import Location
+from yarn_grass.units import KIB
+
+_ANY_LINE_END = re.compile(rb"\r\n|\r|\n")  # Hadoop's rule
+_NEWLINE = re.compile(rb"\n")
+_READ_AHEAD_BYTES = 64 * KIB
+_COMPRESSED_SLICE_BYTES = 16 * KIB  # so that progress through a compressed file is smooth
+_QUOTED_LINE_BYTES = 200
+
+
+@dataclass(frozen=True)
+class Reading:
+    users_file: bool  # and not an earlier step's output, which is taken byte for byte
+    encoding: str | None
+    max_line: int
+
+
+class PieceReader:
+    def __init__(self, piece: Piece, location: Location, reading: Reading) -> None:
+        self._piece = piece
+        self._location = location
+        self._reading = reading
+        self._name = piece.file.uri.removeprefix("file://")
+        self._line_end = _ANY_LINE_END if reading.users_file else _NEWLINE
+        self._decodes_first = not formats.can_cut(reading.encoding)
+        self._transformed = bool(codec_suffix(self._name)) or self._decodes_first
+        self._consumed = 0
+
+    def content(self) -> Iterator[bytes]:
+        """A whole file, decompressed and in UTF-8 if an encoding was named."""
+        chunks = decompressed(self._raw(0), self._name)
+        return formats.as_utf8(chunks, self._reading.encoding, self._name) if self._reading.encoding else chunks
+
+    def check_start(self) -> None:
+        next(self._checked(), None)
+
+    def blocks(self, meter: Meter, share_before: float, share: float) -> Iterator[Block]:
+        piece, encoding = self._piece, self._reading.encoding
+        meter.place = lambda _: f"in {self._name}, after offset {piece.start}"
+        done = 0.0
+        for offset, stored in self._owned_lines():
+            text = stored
+            if encoding and not self._decodes_first:
+                text = b"".join(formats.as_utf8([text], encoding, self._name, offset))
+            if self._reading.users_file:
+                block = (text if offset else text.removeprefix(codecs.BOM_UTF8)).splitlines()
+            else:
+                block = split_at_newlines(text)
+            read = self._consumed if self._transformed else offset + len(stored) - piece.start
+            before, done = done, min(1.0, read / max(piece.size, 1))
+            meter.enter(block, share_before + share * before, share_before + share * done)
+            meter.place = partial(self._place, offset, stored, block)
+            yield block
+        meter.reach(share_before + share)
+        meter.place = lambda _: f"in {self._name}, after the lines from offset {piece.start} to {piece.end}"
+
+    def _owned_lines(self) -> Iterator[tuple[int, bytes]]:
+        """Chunks of whole lines, each with its offset."""
+        start, end = self._piece.start, self._piece.end
+        # From one byte early: whatever ends there or later, first, is the previous piece's line.
+        offset = max(start - 1, 0)
+        chunks = self._raw(offset) if start else self._checked()
+        if start:
+            for chunk in chunks:
+                if self._line_end.search(chunk):
+                    chunks = chain([chunk], chunks)
+                    break
+                if (offset := offset + len(chunk)) >= end:
+                    return
+        skipping = start > 0
+        for text in whole_lines(chunks, self._name, self._reading.max_line, self._reading.users_file):
+            if skipping:
+                skipped = self._end_of_line(text, 0)
+                text, offset, skipping = text[skipped:], offset + skipped, False
+            if not self._transformed and offset + len(text) >= end:
+                if offset < end:
+                    yield offset, text[: self._end_of_line(text, end - 1 - offset)]
+                return
+            yield offset, text
+            offset += len(text)
+
+    def _end_of_line(self, text: bytes, position: int) -> int:
+        return found.end() if (found := self._line_end.search(text, position)) else len(text)
+
+    def _checked(self) -> Iterator[bytes]:
+        chunks = decompressed(self._raw(0), self._name)
+        first = next(chunks, b"")
+        if self._reading.users_file:
+            formats.check_start(self._name, first, self._reading.encoding)
+        chunks = chain([first], chunks)
+        if self._decodes_first and self._reading.encoding:
+            chunks = formats.as_utf8(chunks, self._reading.encoding, self._name)
+        yield from chunks
+
+    def _raw(self, offset: int) -> Iterator[bytes]:
+        """To the file's end, but asking for little more than the piece until more is wanted."""
+        file = self._piece.file
+        ahead = _READ_AHEAD_BYTES
+        while offset < file.size:
+            length = min(file.size, max(self._piece.end, offset) + ahead) - offset
+            for chunk in self._location.read(file.base + offset, length):
+                step = _COMPRESSED_SLICE_BYTES if self._transformed else len(chunk)
+                for position in range(0, len(chunk), step):
+                    self._consumed += len(part := chunk[position : position + step])
+                    yield part
+            offset += length
+            ahead *= 4
+
+    def _place(self, offset: int, stored: bytes, block: Block, line: int | None) -> str:
+        of = " of its decoded text" if self._transformed else ""
+        if line is None or line < 0:
+            return f"in {self._name}, at or before offset {offset + len(stored)}{of}"
+        starts = [0, *(found.end() for found in self._line_end.finditer(stored))]
+        quoted = block[line][:_QUOTED_LINE_BYTES].decode(errors="replace")
+        return f"in {self._name} at offset {offset + starts[line]}{of}, on the line {quoted!r}"

@@ -1,0 +1,139 @@
+"""What a job finds as its stdin, stdout and stderr."""
+
+import io
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from mrjob.parse import parse_mr_job_stderr
+
+from yarn_grass.errors import UsageError
+from yarn_grass.mapreduce.protocols import Write
+from yarn_grass.mapreduce.task.meter import Meter
+from yarn_grass.storage.location import CHUNK_BYTES
+from yarn_grass.units import MIB
+
+Sink = Callable[[bytes], object]  # takes whole lines, each with its newline
+
+_REPORT = b"reporter:"
+_MAX_DISTINCT_REPORTS = 10_000
+_MAX_SHOWN_LOG_BYTES = MIB
+
+
+class Output(io.BufferedIOBase):
+    """Yielded pairs and writes to self.stdout go into one buffer, and so keep their order."""
+
+    def __init__(self, sink: Sink, meter: Meter) -> None:
+        self._pending = bytearray()
+        self._meter = meter
+        self._sink = sink
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._meter.beat()
+        self._pending += data
+        if len(self._pending) > CHUNK_BYTES and b"\n" in data:
+            self._pass_on()
+        return len(data)
+
+    def write_pairs(self, pairs: Iterable[tuple[Any, Any]], write: Write) -> None:
+        buffer = self._pending
+        for key, value in pairs:
+            buffer += write(key, value)
+            buffer += b"\n"
+            if len(buffer) > CHUNK_BYTES:
+                self._pass_on()
+
+    def finish(self) -> None:
+        if self._pending and not self._pending.endswith(b"\n"):
+            self._pending += b"\n"
+        self._pass_on()
+
+    def _pass_on(self) -> None:
+        if end := self._pending.rfind(b"\n") + 1:
+            self._sink(bytes(self._pending[:end]))
+            del self._pending[:end]
+            self._meter.beat()
+
+
+class NoStdin(io.RawIOBase):
+    """Lines reach a job through its mapper. An empty stdin would give a wrong answer without a word."""
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> NoReturn:
+        raise UsageError(
+            "The job reads stdin itself. Do that in an override of run_mapper() or run_reducer(), "
+            "which runs as a command with the input on its stdin."
+        )
+
+
+class Reports(io.BufferedIOBase):
+    """The job's self.stderr. It counts Hadoop streaming's `reporter:` lines, and logs the rest."""
+
+    def __init__(self, meter: Meter, scratch: Path) -> None:
+        self._meter = meter
+        self._stdout, self._stderr = scratch / "stdout", scratch / "stderr"
+        self._seen: Counter[bytes] = Counter()
+        self._counters: dict[str, Counter[str]] = {}
+        self._probed_bytes = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 2
+
+    def write(self, data: Any) -> int:
+        if type(data) is bytes and data.startswith(_REPORT) and data.count(b"\n") == 1 and data.endswith(b"\n"):
+            self._count(data)
+        else:
+            os.write(2, data)
+        return len(data)
+
+    def probe(self) -> tuple[float, object]:
+        """The meter's, once any report from a command has been taken as a sign of life."""
+        with open(self._stderr, "rb") as log:
+            self._probed_bytes = log.seek(max(self._probed_bytes, log.seek(0, os.SEEK_END) - CHUNK_BYTES))
+            self._probed_bytes += len(news := log.read(CHUNK_BYTES))
+        if _REPORT in news:
+            self._meter.beat()
+        return self._meter.probe()
+
+    def finish(self, attempt: str, log_descriptor: int) -> dict[str, Counter[str]]:
+        """Shows the user what the job printed, and gives its counters."""
+        shown = bytearray()
+        for path in (self._stdout, self._stderr):
+            with open(path, "rb") as log:
+                for line in log:
+                    if path is self._stderr and line.startswith(_REPORT):
+                        self._count(line)
+                    elif len(shown) < _MAX_SHOWN_LOG_BYTES:
+                        shown += b"[%s] %s\n" % (attempt.encode(), line.rstrip(b"\n")[:_MAX_SHOWN_LOG_BYTES])
+        if len(shown) >= _MAX_SHOWN_LOG_BYTES:
+            shown += b"[%s] (only the first MiB of this log is kept)\n" % attempt.encode()
+        if shown:
+            # A reader that has gone away is no reason to fail a task.
+            with suppress(OSError), open(log_descriptor, "wb", closefd=False) as user:
+                user.write(shown)
+        self._total()
+        return self._counters
+
+    def _count(self, line: bytes) -> None:
+        self._meter.beat()
+        self._seen[line] += 1
+        if len(self._seen) > _MAX_DISTINCT_REPORTS:
+            self._total()
+
+    def _total(self) -> None:
+        for line, times in self._seen.items():
+            for group, amounts in parse_mr_job_stderr([line])["counters"].items():
+                counts = self._counters.setdefault(group, Counter())
+                counts.update({name: amount * times for name, amount in amounts.items()})
+        self._seen.clear()

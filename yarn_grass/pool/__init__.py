@@ -1,0 +1,1 @@
+"""Long-lived Python workers under one coordinator. Knows a job's plan and handler only by name."""

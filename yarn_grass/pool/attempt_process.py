@@ -1,0 +1,152 @@
+"""One attempt, in a forked child with its own process group, folder and log."""
+
+import gc
+import os
+import signal
+import socket
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from yarn_grass.errors import InputError, UsageError, YarnGrassError
+from yarn_grass.pool.contract import AttemptContext, Handler, Json, TaskError
+from yarn_grass.pool.forking import describe_exit, fork, wind_down
+from yarn_grass.pool.messages import RECEIVE_BYTES, Unframer, frame
+from yarn_grass.storage.local import LocalLocation
+
+_LOG_TAIL_BYTES = 4000
+_MAX_ERROR_CHARACTERS = 20_000
+# Tasks make millions of objects and few cycles, and the default 700 spends a tenth of the time looking.
+_GC_THRESHOLD = 50_000
+
+
+class AttemptProcess:
+    def __init__(
+        self,
+        handler: Handler,
+        order: Json,
+        home: Path,
+        scratch: Path,
+        report_every_s: float,
+        wire: socket.socket,
+    ) -> None:
+        """The child's folder gets a link to everything in `home`. It lets go of the worker's `wire`."""
+        self.id: str = order["attempt"]
+        self._scratch = scratch / self.id
+        self._messages = Unframer()
+        self._reaped = False
+        (self._scratch / "work").mkdir(parents=True)
+        for file in home.iterdir():
+            (self._scratch / "work" / file.name).symlink_to(file)
+        self.pipe, writing = os.pipe()
+        os.set_blocking(self.pipe, False)
+        context = AttemptContext(self.id, self._scratch, os.dup(1))
+        main = partial(_child, handler, order["payload"], context, writing, report_every_s)
+
+        def detach() -> None:
+            os.setpgrp()
+            os.close(self.pipe)
+            wire.close()
+
+        with (
+            open(os.devnull, "rb") as stdin,
+            open(self._scratch / "stdout", "ab") as stdout,
+            open(self._scratch / "stderr", "ab") as stderr,
+        ):
+            self._pid = fork(main, {0: stdin.fileno(), 1: stdout.fileno(), 2: stderr.fileno()}, detach)
+        with suppress(OSError):  # From both sides, so the group exists whichever runs first.
+            os.setpgid(self._pid, self._pid)
+        os.close(writing)
+        os.close(context.log_descriptor)
+
+    def news(self) -> Iterator[Json]:
+        """Progress, and at last an "ended" message, which is made up here if the child died without one."""
+        reaped, status = os.waitpid(self._pid, os.WNOHANG)
+        self._reaped = bool(reaped)
+        with suppress(BlockingIOError):
+            while data := os.read(self.pipe, RECEIVE_BYTES):
+                for message in self._messages.feed(data):
+                    if message["kind"] == "ended":
+                        yield self._with_log(message)
+                        return
+                    if message["kind"] == "progress":
+                        yield message
+        if self._reaped:
+            summary = f"The task's process {describe_exit(os.waitstatus_to_exitcode(status))}."
+            yield self._with_log(_failure(self.id, summary, summary))
+
+    def stop(self) -> None:
+        """Ends the child and all that it started."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, signal.SIGKILL)
+        if not self._reaped:
+            os.waitpid(self._pid, 0)
+        os.close(self.pipe)
+        LocalLocation.of(self._scratch).delete()
+
+    def _with_log(self, ended: Json) -> Json:
+        if ended["outcome"] == "failed":
+            for name in ("stdout", "stderr"):
+                if text := tail(self._scratch / name):
+                    ended["details"] += f"\nThe end of its {name}:\n{text}"
+        return ended
+
+
+def tail(log: Path) -> str:
+    with suppress(OSError), open(log, "rb") as file:
+        file.seek(max(0, log.stat().st_size - _LOG_TAIL_BYTES))
+        return file.read().decode(errors="replace").strip()
+    return ""
+
+
+def _child(handler: Handler, payload: Json, context: AttemptContext, pipe: int, report_every_s: float) -> None:
+    os.chdir(context.scratch / "work")
+    os.environ["PWD"] = os.getcwd()
+    gc.freeze()
+    gc.set_threshold(_GC_THRESHOLD)
+    sending = threading.Lock()
+
+    def send(message: Json) -> None:
+        with sending:
+            try:
+                unsent = memoryview(frame(message))
+                while unsent:
+                    unsent = unsent[os.write(pipe, unsent) :]
+            except BrokenPipeError:  # The worker is dead, and nobody else would stop this group.
+                os.killpg(0, signal.SIGKILL)
+
+    def keep_reporting() -> None:
+        last = context.probe()
+        while True:
+            time.sleep(report_every_s)
+            done, _ = current = context.probe()
+            send({"kind": "quiet"} if current == last else {"kind": "progress", "attempt": context.id, "done": done})
+            last = current
+
+    threading.Thread(target=keep_reporting, daemon=True).start()
+    ended = _run(handler, payload, context)
+    wind_down()
+    send(ended)
+
+
+def _run(handler: Handler, payload: Json, context: AttemptContext) -> Json:
+    try:
+        result = handler.run(payload, context)
+    except TaskError as error:
+        return _failure(context.id, error.summary, str(error))
+    except YarnGrassError as error:
+        return _failure(context.id, str(error), str(error), retry=not isinstance(error, InputError | UsageError))
+    except Exception as error:
+        return _failure(context.id, repr(error), traceback.format_exc())
+    return {"kind": "ended", "attempt": context.id, "outcome": "succeeded", "result": result}
+
+
+def _failure(attempt: str, summary: str, details: str, retry: bool = True) -> Json:
+    if len(details) > _MAX_ERROR_CHARACTERS:
+        details = details[: _MAX_ERROR_CHARACTERS // 2] + "\n[...]\n" + details[-_MAX_ERROR_CHARACTERS // 2 :]
+    ended = {"kind": "ended", "attempt": attempt, "outcome": "failed"}
+    return ended | {"summary": summary.partition("\n")[0][:300], "details": details, "retry": retry}

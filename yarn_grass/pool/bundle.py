@@ -1,0 +1,149 @@
+"""The folder from which a run's workers start, here or on a node.
+
+run.json, secret          the run
+files/                    what the job finds in its working folder
+modules/                  the job's own modules
+master.sh, worker.sh      link files/ into a folder, run the job's setup, and start boot.py
+first/, dependencies/, last/    our code and what it imports, by place on the module path
+"""
+
+import re
+import secrets
+import shlex
+import shutil
+import sys
+import sysconfig
+import tarfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from pathlib import Path
+
+from yarn_grass.errors import YarnGrassError
+
+_LIBRARIES = {
+    "first": ("yarn_grass", "mrjob"),
+    "dependencies": (
+        "certifi",
+        "charset_normalizer",
+        "idna",
+        "pure_protobuf",
+        "requests",
+        "typing_extensions",
+        "urllib3",
+        "yaml",
+    ),
+    "last": ("distutils", "pipes"),  # mrjob imports these, and new Pythons have dropped them
+}
+ENVIRONMENT = "environment"  # where a container finds the packed Python
+_SECRET_BYTES = 32
+_OUR_LINE = re.compile(r"^yarn-grass: (.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start a worker's Python."""
+
+    python: Sequence[str]
+    master_python: Sequence[str]
+    variables: Mapping[str, str] = field(default_factory=dict)
+    setup: Sequence[str] = ()  # lines of shell, in which $JOB_HOME is the folder with the job's files
+    shell: Sequence[str] = ("/bin/sh", "-e")
+
+
+def create(bundle: Path) -> None:
+    (bundle / "files").mkdir(parents=True)
+    (bundle / "modules").mkdir()
+    (bundle / "secret").touch(mode=0o600)
+    (bundle / "secret").write_bytes(secrets.token_bytes(_SECRET_BYTES))
+
+
+def read_secret(bundle: Path) -> bytes:
+    return (bundle / "secret").read_bytes()
+
+
+def add_runtime(bundle: Path, launch: Launch) -> None:
+    """What a Python that has nothing installed needs, to become a worker or a master."""
+    for place, names in _LIBRARIES.items():
+        (bundle / place).mkdir()
+        for source in map(_installed, names):
+            (bundle / place / source.name).symlink_to(source)
+    shutil.copy(Path(__file__).with_name("boot.py"), bundle)
+    master = _script(launch.master_python, "yarn_grass.pool.yarn.master", launch.variables)
+    worker = _script(launch.python, "yarn_grass.pool.worker", launch.variables, _setup_lines(launch))
+    # Starts again in the job's own shell, whose name cannot safely go into YARN's command.
+    worker = f'[ "$1" = - ] || exec {shlex.join(launch.shell)} "$0" - "$@"\nshift\n{worker}'
+    (bundle / "master.sh").write_text(master, "utf-8", "surrogateescape")
+    (bundle / "worker.sh").write_text(worker, "utf-8", "surrogateescape")
+
+
+def pack(bundle: Path, archive: Path) -> None:
+    def portable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        compiled = member.name.endswith((".so", ".pyd"))  # Each of these libraries does without.
+        return None if compiled or "/shipped/" in member.name or "/examples" in member.name else member
+
+    with tarfile.open(archive, "w:gz", compresslevel=1, format=tarfile.GNU_FORMAT) as tar:
+        for item in sorted(bundle.iterdir()):
+            if item.name in _LIBRARIES:
+                for link in item.iterdir():
+                    tar.add(link.resolve(), f"{item.name}/{link.name}", filter=portable)
+            else:
+                tar.add(item, item.name)
+
+
+def distil(log: str) -> str:
+    """Our own line, where a start-up script or boot.py gave one. Otherwise the whole log."""
+    return ours[1] if (ours := _OUR_LINE.search(log)) else log
+
+
+def _installed(name: str) -> Path:
+    if name in _LIBRARIES["last"]:
+        # The packages that supply these, and not this Python's own, which a newer one could not run.
+        stdlib = sysconfig.get_path("stdlib")
+        spec = PathFinder.find_spec(name, [folder for folder in sys.path if folder != stdlib])
+    else:
+        spec = find_spec(name)
+    if not spec or not spec.origin:
+        raise YarnGrassError(f"The module {name} is missing, and workers need it. Install yarn-grass again.")
+    return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
+
+
+def _script(python: Sequence[str], module: str, variables: Mapping[str, str], setup: Sequence[str] = ()) -> str:
+    missing = f"yarn-grass: there is no {python[0]} on "
+    remedy = ". Name a Python 3.10 or later with --python, or send one with --python-archive."
+    lines = [
+        'bundle=$(cd "$(dirname "$0")" && pwd)',
+        "mkdir home && cd home && JOB_HOME=$PWD",
+        'for file in "$bundle"/files/* "$bundle"/files/.[!.]*; do [ ! -e "$file" ] || ln -s "$file" .; done',
+        f'[ ! -e ../{ENVIRONMENT} ] || export PATH="${{JOB_HOME%/*}}/{ENVIRONMENT}/bin:$PATH"',
+        *(_export(name, value) for name, value in variables.items() if name.isidentifier()),
+        *setup,
+        f"command -v {shlex.quote(python[0])} >/dev/null ||",
+        f'  {{ echo {shlex.quote(missing)}"${{NM_HOST:-this machine}}"{shlex.quote(remedy)} >&2; exit 1; }}',
+        f'exec {shlex.join(python)} "$bundle/boot.py" {module} "$@"',
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _export(name: str, value: str) -> str:
+    # As in mrjob, a variable named ...PATH is put in front of what is there.
+    rest = f'"${{{name}:+:${name}}}"' if name.endswith("PATH") else ""
+    return f"export {name}={shlex.quote(value)}{rest}"
+
+
+def _setup_lines(launch: Launch) -> list[str]:
+    if not launch.setup:
+        return []
+    # One at a time on a machine, as in mrjob, since setup often builds in a folder that workers share.
+    # The lock is on the secret because that file is shared just as far, and goes when the run does.
+    take_lock = shlex.join([*launch.master_python, "-c", "import fcntl; fcntl.flock(9, fcntl.LOCK_EX)"])
+    return [
+        'exec 9<"$bundle/secret"',
+        f"{take_lock} || true",
+        "{",
+        *launch.setup,
+        "} </dev/null >&2 9<&-",
+        "exec 9<&-",
+        'cd "$JOB_HOME"',
+    ]

@@ -1,0 +1,55 @@
+"""What a kind of job gives the pool: a plan, run by the coordinator, and a handler, run by the workers."""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from yarn_grass.errors import YarnGrassError
+from yarn_grass.scheduling.events import StageAdded
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Work:
+    """A stage, with what each of its tasks is to do."""
+
+    stage: StageAdded
+    payloads: Mapping[str, Json]
+    details: Mapping[str, object]  # for the record
+    span: tuple[float, float]  # the whole job's progress before and after it
+
+
+class Plan(Protocol):
+    """Made as `Plan(config, run_id, cluster, recorder)`."""
+
+    def stages(self) -> Generator[Work, list[Json], None]:
+        """Is sent the winners' results, in the order of the stage's tasks. Commits before it returns."""
+
+    def clean_up(self) -> None: ...
+
+
+@dataclass
+class AttemptContext:
+    id: str
+    scratch: Path  # this attempt's own, deleted when it ends. Its stdout and stderr are files here.
+    log_descriptor: int  # where to put what the user should see
+    # Called from another thread several times a second. It gives the share done, and any value that
+    # changes while the attempt is alive.
+    probe: Callable[[], tuple[float, object]] = field(default=lambda: (0.0, None))
+
+
+class Handler(Protocol):
+    """Made once in each worker, as `Handler(config, bundle, new_cluster)`, which is the place to preload."""
+
+    def run(self, payload: Json, attempt: AttemptContext) -> Json:
+        """Runs in a child of its own, in a folder of its own."""
+
+
+class TaskError(YarnGrassError):
+    """An attempt failed. `summary` is one line, and the message is the whole story."""
+
+    def __init__(self, summary: str, details: str = "") -> None:
+        super().__init__(details or summary)
+        self.summary = summary

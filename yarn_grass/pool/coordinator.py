@@ -1,0 +1,160 @@
+"""The coordinator: observe, let the scheduler decide, act, record. It touches no data."""
+
+import time
+from collections import Counter
+from random import Random
+
+from yarn_grass.errors import YarnGrassError
+from yarn_grass.pool.contract import Json, Plan, Work
+from yarn_grass.pool.launcher import Launcher
+from yarn_grass.pool.roster import Roster
+from yarn_grass.pool.spec import RunSpec
+from yarn_grass.pool.switchboard import Switchboard
+from yarn_grass.pool.worker import report_interval_s
+from yarn_grass.records.recorder import Recorder
+from yarn_grass.scheduling import decisions, events
+from yarn_grass.scheduling.limits import Limits
+from yarn_grass.scheduling.policies import policy_named
+from yarn_grass.scheduling.scheduler import Scheduler
+from yarn_grass.units import format_count
+
+_WORKER_SILENCE_S = 60.0
+_IDLE_RELEASE_S = 10.0
+# On a cluster, opening a file alone can take a second or two.
+_LOCAL_STALL_S, _YARN_STALL_S = 1.0, 3.0
+
+
+class Coordinator:
+    def __init__(self, spec: RunSpec, switchboard: Switchboard, launcher: Launcher, recorder: Recorder) -> None:
+        self._spec = spec
+        self._switchboard = switchboard
+        self._launcher = launcher
+        self._recorder = recorder
+        self._roster = Roster(launcher, recorder, spec.settings.container_timeout)
+        self._tick_s = report_interval_s(spec.workers)
+        limits = Limits(
+            group_size=spec.group_size,
+            stall_s=max(_YARN_STALL_S if spec.yarn else _LOCAL_STALL_S, 5 * self._tick_s),
+            idle_release_s=_IDLE_RELEASE_S if spec.yarn else None,
+        )
+        self._scheduler = Scheduler(policy_named(spec.policy), limits, Random(spec.run_id))
+        self._payloads: dict[str, Json] = {}
+        self._results: dict[str, Json] = {}
+        self._errors: dict[str, str] = {}  # each task's latest
+        self._span = (0.0, 0.0)
+        self._stage_finished = False
+
+    @property
+    def progress(self) -> float:
+        before, after = self._span
+        return before + (after - before) * len(self._results) / max(len(self._payloads), 1)
+
+    def run(self, plan: Plan) -> None:
+        """Returns once the plan has committed."""
+        stages = plan.stages()
+        try:
+            work = next(stages)
+            while True:
+                work = stages.send(self._run_stage(work))
+        except StopIteration:
+            return
+
+    def _run_stage(self, work: Work) -> list[Json]:
+        self._payloads, self._results, self._stage_finished = dict(work.payloads), {}, False
+        self._span = work.span
+        held = Counter(host for task in work.stage.tasks for host in task.hosts)
+        hosts = [host for host, _ in held.most_common()]
+        self._recorder.stage(work.stage, **work.details)
+        self._tell(work.stage)
+        next_tick = time.monotonic()
+        while not self._stage_finished:
+            self._observe(timeout_s=max(0.0, next_tick - time.monotonic()))
+            if time.monotonic() >= next_tick and not self._stage_finished:
+                next_tick = time.monotonic() + self._tick_s
+                self._tick(hosts)
+        return [self._results[task.id] for task in work.stage.tasks]
+
+    def _observe(self, timeout_s: float) -> None:
+        reports = []
+        for worker, message in self._switchboard.receive(timeout_s):
+            match message["kind"]:
+                case "progress":
+                    reports.append((message["attempt"], message["done"]))
+                case "hello" if self._roster.join(worker):
+                    self._recorder.note("slot_joined", slot=worker, node=message["node"], pid=message["pid"])
+                    self._tell(events.SlotJoined(worker, message["node"]))
+                case "hello":
+                    self._switchboard.hang_up(worker)
+                case "ended":
+                    self._tell(_ending(message), message)
+                case "gone":
+                    self._lose(worker, "disconnected")
+        if reports:
+            self._recorder.progress(events.Progressed(reports))
+            self._tell(events.Progressed(reports))
+
+    def _tick(self, hosts: list[str]) -> None:
+        for worker in self._roster.review(time.monotonic()):
+            self._lose(worker, "exited")
+        for worker in self._switchboard.silent_for(_WORKER_SILENCE_S):
+            self._lose(worker, "silent")
+        self._tell(events.Tick())
+        self._launcher.want(self._roster.affordable(min(self._spec.workers, self._scheduler.slots_wanted)), hosts)
+
+    def _lose(self, worker: str, code: str) -> None:
+        if self._roster.leave(worker):
+            self._switchboard.hang_up(worker)
+            # One that hung up is dying, and YARN's account of why is lost if it is released first.
+            if code == "silent":
+                self._launcher.release(worker)
+            self._recorder.note("slot_left", slot=worker, reason={"code": code})
+            self._tell(events.SlotLost(worker))
+
+    def _tell(self, event: events.Event, ended: Json | None = None) -> None:
+        for decision in self._scheduler.handle(event, time.monotonic()):
+            error = None
+            if ended and isinstance(decision, decisions.AttemptSettled):
+                if decision.outcome is decisions.Outcome.WON:
+                    self._results[decision.task] = ended["result"]
+                elif decision.outcome is decisions.Outcome.FAILED and ended["outcome"] == "failed":
+                    error, self._errors[decision.task] = ended["summary"], ended["details"]
+            self._recorder.decision(decision, error)
+            self._act(decision)
+
+    def _act(self, decision: decisions.Decision) -> None:
+        match decision:
+            case decisions.RunGroup(slot, assignments):
+                attempts = [{"attempt": each.attempt, "payload": self._payloads[each.task]} for each in assignments]
+                self._switchboard.send(slot, {"kind": "run", "attempts": attempts})
+            case decisions.CancelAttempt(slot, attempt):
+                self._switchboard.send(slot, {"kind": "cancel", "attempt": attempt})
+            case decisions.ReleaseSlot(slot):
+                self._roster.leave(slot)
+                self._switchboard.hang_up(slot)
+                self._launcher.release(slot)
+            case decisions.StageFinished():
+                self._stage_finished = True
+            case decisions.JobFailed(task, reason):
+                raise YarnGrassError(self._explain(task, reason))
+
+    def _explain(self, task: str, reason: decisions.Reason) -> str:
+        times = format_count(int(reason.value or 1), "time")
+        match reason.code:
+            case "unrecoverable":
+                return self._errors[task]
+            case "timed_out":
+                return (
+                    f"Task {task} failed {times}, last by reading, writing and reporting nothing for longer than "
+                    "mapreduce.task.timeout. If it is only slow, raise that, or call set_status() as it works."
+                )
+            case "lost":
+                return f"Task {task} lost its worker {times}. {self._roster.last_exit}"
+        return f"Task {task} failed {times}. {self._errors[task]}"
+
+
+def _ending(message: Json) -> events.Event:
+    if message["outcome"] == "succeeded":
+        return events.AttemptSucceeded(message["attempt"])
+    if message["outcome"] == "failed":
+        return events.AttemptFailed(message["attempt"], message["retry"])
+    return events.AttemptStopped(message["attempt"])

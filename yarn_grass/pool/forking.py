@@ -1,0 +1,86 @@
+"""Forking a child that runs one function and never returns to its parent's code."""
+
+import atexit
+import os
+import signal
+import sys
+import traceback
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from yarn_grass.errors import YarnGrassError
+
+_HANDLED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+
+def fork(main: Callable[[], object], streams: Mapping[int, int], detach: Callable[[], object] = lambda: None) -> int:
+    """`streams` maps 0, 1 or 2 to the descriptor that the child gets there. `detach` runs in it first."""
+    # Blocked, or a signal just now would unwind the parent's stack in the child.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*multi-threaded.*", DeprecationWarning)
+        try:
+            pid = os.fork()
+        except OSError:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            raise
+    if pid:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        return pid
+    status = 1
+    inherited = sys.stdin, sys.stdout, sys.stderr  # Held, so that they are never flushed or closed here.
+    try:
+        detach()
+        for number in _HANDLED:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask - _HANDLED)
+        atexit._clear()
+        _redirect(streams)
+        main()
+        status = 0
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        if isinstance(ending.code, str):
+            print(ending.code, file=sys.stderr)
+    except YarnGrassError as error:
+        print(error, file=sys.stderr)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        try:
+            if sys.stdout is not inherited[1]:
+                wind_down()
+        except BaseException:
+            status = status or 1
+        os._exit(status)
+
+
+def wind_down() -> None:
+    """What the interpreter would do on its way out, which os._exit skips."""
+    atexit._run_exitfuncs()
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        if stream and not getattr(stream, "closed", False):
+            stream.flush()
+
+
+def describe_exit(exit_code: int) -> str:
+    if exit_code >= 0:
+        return f"exited with status {exit_code}"
+    name = f"signal {-exit_code}"
+    with suppress(ValueError):
+        name = signal.Signals(-exit_code).name
+    return f"was killed by {name}" + (", perhaps for want of memory" if name == "SIGKILL" else "")
+
+
+def _redirect(streams: Mapping[int, int]) -> None:
+    for target, source in [(target, os.dup(source)) for target, source in streams.items()]:
+        os.dup2(source, target)
+        os.close(source)
+    # New objects too: the parent's may hold unwritten text, or belong to a test runner.
+    stdin, stdout, stderr = (
+        open(0, encoding="utf-8", closefd=False),  # noqa: SIM115
+        open(1, "w", encoding="utf-8", closefd=False),  # noqa: SIM115
+        open(2, "w", 1, "utf-8", "backslashreplace", closefd=False),  # noqa: SIM115
+    )
+    vars(sys).update(stdin=stdin, stdout=stdout, stderr=stderr, __stdin__=stdin, __stdout__=stdout, __stderr__=stderr)

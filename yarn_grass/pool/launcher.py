@@ -1,0 +1,28 @@
+"""How the coordinator gets workers. This is all that differs between a local run and one on YARN."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class WorkerExit:
+    name: str
+    explanation: str  # with the end of its log
+    blameless: bool = False  # the cluster took it back
+
+
+class Launcher(Protocol):
+    def want(self, workers: int, hosts: Sequence[str]) -> None:
+        """Starts workers until there are this many, near these hosts if it can. It stops none."""
+
+    def exits(self) -> list[WorkerExit]:
+        """Workers that have ended since the last call, apart from released ones."""
+
+    def release(self, worker: str) -> None:
+        """Ends the worker and all that it started."""
+
+    def avoid_node_of(self, worker: str) -> None: ...
+
+    def why_waiting(self) -> str:
+        """Why there is no worker yet."""

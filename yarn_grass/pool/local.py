@@ -1,0 +1,108 @@
+"""A pool of processes on this machine, with the coordinator in the caller's own."""
+
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from yarn_grass.hadoop.cluster import Cluster
+from yarn_grass.pool import bundle as bundles
+from yarn_grass.pool.attempt_process import tail
+from yarn_grass.pool.bundle import Launch
+from yarn_grass.pool.coordinator import Coordinator
+from yarn_grass.pool.forking import describe_exit, fork
+from yarn_grass.pool.launcher import WorkerExit
+from yarn_grass.pool.spec import RunSpec
+from yarn_grass.pool.switchboard import Switchboard
+from yarn_grass.pool.worker import run_worker
+from yarn_grass.records.recorder import Recorder
+
+
+def run_locally(spec: RunSpec, bundle: Path, launch: Launch, cluster: Cluster, recorder: Recorder) -> None:
+    """With no Python in `launch`, workers are forks of this process, which start at once."""
+    if launch.python:
+        spec.save(bundle)
+        bundles.add_runtime(bundle, launch)
+    with ExitStack() as stack:
+        plan = spec.plan.build(spec.run_id, cluster, recorder)
+        stack.callback(plan.clean_up)
+        switchboard = stack.enter_context(closing(Switchboard("127.0.0.1", bundles.read_secret(bundle))))
+        launcher = stack.enter_context(closing(LocalLauncher(spec, bundle, launch, switchboard)))
+        Coordinator(spec, switchboard, launcher, recorder).run(plan)
+
+
+class LocalLauncher:
+    """Each worker leads a session, which keeps Ctrl-C from it and marks all that it starts."""
+
+    def __init__(self, spec: RunSpec, bundle: Path, launch: Launch, switchboard: Switchboard) -> None:
+        self._spec = spec
+        self._bundle = bundle
+        self._launch = launch
+        self._switchboard = switchboard
+        self._pids: dict[str, int] = {}
+        self._numbers = count(1)
+
+    def want(self, workers: int, hosts: Sequence[str]) -> None:
+        while len(self._pids) < workers:
+            name = f"worker-{next(self._numbers)}"
+            (folder := self._bundle.parent / name).mkdir()
+            with open(os.devnull, "rb") as stdin, open(folder / "log", "wb") as log:
+                # Its stdout carries the job's log, which is for our stderr.
+                streams = {0: stdin.fileno(), 1: 2, 2: log.fileno()}
+                self._pids[name] = fork(partial(self._become_worker, name), streams, os.setsid)
+
+    def exits(self) -> list[WorkerExit]:
+        exits = []
+        for name, pid in list(self._pids.items()):
+            reaped, status = os.waitpid(pid, os.WNOHANG)
+            if reaped:
+                _kill_sessions({self._pids.pop(name)})
+                log = tail(self._bundle.parent / name / "log")
+                story = f"{name} {describe_exit(os.waitstatus_to_exitcode(status))}.\n{log}".strip()
+                exits.append(WorkerExit(name, bundles.distil(story)))
+        return exits
+
+    def release(self, worker: str) -> None:
+        if worker in self._pids:
+            self._end([self._pids.pop(worker)])
+
+    def avoid_node_of(self, worker: str) -> None:
+        """There is only this machine."""
+
+    def why_waiting(self) -> str:
+        return "Workers are still running the job's setup, or importing its libraries."
+
+    def close(self) -> None:
+        self._end(list(self._pids.values()))
+        self._pids.clear()
+
+    def _become_worker(self, name: str) -> None:
+        self._switchboard.close_inherited()
+        folder = self._bundle.parent / name
+        host, port = self._switchboard.address
+        # Each worker is a node of its own: one slow process says nothing about the others.
+        if self._launch.python:
+            os.chdir(folder)
+            os.execl("/bin/sh", "/bin/sh", self._bundle / "worker.sh", folder, host, str(port), name, name)
+        os.chdir(self._bundle / "files")
+        os.environ.update(self._launch.variables)
+        run_worker(self._spec, self._bundle, folder, (host, port), name, name)
+
+    def _end(self, pids: list[int]) -> None:
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+        _kill_sessions(set(pids))
+        for pid in pids:
+            os.waitpid(pid, 0)
+
+
+def _kill_sessions(leaders: set[int]) -> None:
+    import psutil
+
+    for pid in psutil.pids() if leaders else ():
+        with suppress(ProcessLookupError, PermissionError):
+            if pid and os.getsid(pid) in leaders:
+                os.killpg(os.getpgid(pid), signal.SIGKILL)

@@ -1,0 +1,70 @@
+"""Which workers are there, and whether to go on waiting when none is."""
+
+from yarn_grass.errors import YarnGrassError
+from yarn_grass.pool.launcher import Launcher
+from yarn_grass.records.recorder import Recorder
+
+_MAX_FAILED_STARTS = 4  # in a row
+_EXPLAIN_AFTER_S = 5.0
+
+
+class Roster:
+    def __init__(self, launcher: Launcher, recorder: Recorder, wait_limit_s: float) -> None:
+        self.last_exit = ""
+        self._launcher = launcher
+        self._recorder = recorder
+        self._wait_limit_s = wait_limit_s
+        self._present: set[str] = set()
+        self._known: set[str] = set()  # have joined, or ended, at some time
+        self._failed_starts = 0
+        self._empty_since: float | None = None
+        self._explained = ""
+
+    def join(self, worker: str) -> bool:
+        """False if its end was heard of first."""
+        if worker in self._known:
+            return False
+        self._present.add(worker)
+        self._known.add(worker)
+        self._failed_starts = 0
+        return True
+
+    def leave(self, worker: str) -> bool:
+        """False if it had left already."""
+        present = worker in self._present
+        self._present.discard(worker)
+        return present
+
+    def affordable(self, wanted: int) -> int:
+        """While new workers keep failing, make do with those that run."""
+        return wanted if self._failed_starts < _MAX_FAILED_STARTS or not self._present else len(self._present)
+
+    def review(self, now: float) -> list[str]:
+        """The workers that have ended. Raises if there is none and no hope of one."""
+        exits = self._launcher.exits()
+        for ended in exits:
+            self.last_exit = ended.explanation
+            if ended.name not in self._known and not ended.blameless:
+                self._failed_starts += 1
+                self._launcher.avoid_node_of(ended.name)
+                if self._present:
+                    self._recorder.note("notice", message=f"A worker could not start. {ended.explanation}")
+            self._known.add(ended.name)
+        if self._present:
+            self._empty_since, self._explained = None, ""
+        elif self._failed_starts >= _MAX_FAILED_STARTS:
+            raise YarnGrassError(f"No worker could start. {self.last_exit}")
+        else:
+            self._wait(now)
+        return [ended.name for ended in exits]
+
+    def _wait(self, now: float) -> None:
+        self._empty_since = self._empty_since or now
+        reason = self._launcher.why_waiting()
+        if now - self._empty_since > self._wait_limit_s:
+            raise YarnGrassError(
+                f"No worker came in {self._wait_limit_s:g} s, the limit in YARN_GRASS_CONTAINER_TIMEOUT. {reason}"
+            )
+        if now - self._empty_since > _EXPLAIN_AFTER_S and reason != self._explained:
+            self._explained = reason
+            self._recorder.note("waiting", message=f"Waiting for a worker. {reason}")

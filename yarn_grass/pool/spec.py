@@ -1,0 +1,55 @@
+"""Everything that a run's coordinator and workers need to know. It travels in the bundle."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from yarn_grass.hadoop.cluster import Cluster
+from yarn_grass.pool.contract import Json
+from yarn_grass.settings import Settings
+
+_FILE_NAME = "run.json"
+
+
+@dataclass(frozen=True)
+class Component:
+    name: str  # module:class
+    config: Json
+
+    def build(self, *arguments: object) -> Any:
+        module, _, name = self.name.partition(":")
+        return getattr(import_module(module), name)(self.config, *arguments)
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    run_id: str
+    started_at: float  # seconds since the epoch
+    plan: Component
+    handler: Component
+    policy: str
+    group_size: int
+    workers: int
+    worker_memory: int
+    settings: Settings
+    # Known only to a run that uses HDFS, and to one on YARN.
+    default_fs: str | None = None
+    yarn: Json = field(default_factory=dict)
+
+    def save(self, bundle: Path) -> int:
+        """Gives the size of what it wrote."""
+        return (bundle / _FILE_NAME).write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def load(cls, bundle: Path) -> "RunSpec":
+        saved = json.loads((bundle / _FILE_NAME).read_bytes())
+        parts = {name: Component(**saved[name]) for name in ("plan", "handler")}
+        return cls(**saved | parts | {"settings": Settings(**saved["settings"])})
+
+    def cluster(self) -> Cluster:
+        """With connections of its own. A node may know a nearer way to HDFS than the client's."""
+        if self.yarn:
+            return Cluster.on_node(self.settings, self.default_fs)
+        return Cluster(self.settings)

@@ -1,0 +1,109 @@
+"""A worker: takes groups from the coordinator, and forks a child for each attempt, from its one thread."""
+
+import os
+import selectors
+import signal
+import socket
+import sys
+import time
+from collections import deque
+from pathlib import Path
+
+from yarn_grass.pool.attempt_process import AttemptProcess
+from yarn_grass.pool.bundle import read_secret
+from yarn_grass.pool.contract import Handler, Json
+from yarn_grass.pool.messages import RECEIVE_BYTES, Unframer, connect, frame
+from yarn_grass.pool.spec import RunSpec
+
+_HEARTBEAT_S = 2.0
+_POLL_S = 0.25  # What a dead child started may hold its pipe open, so its death has to be looked for.
+
+
+def report_interval_s(workers: int) -> float:
+    """Several reports a second, and fewer as workers grow, so the coordinator gets about 1,000 at most."""
+    return max(0.1, workers / 1000)
+
+
+class Worker:
+    def __init__(self, handler: Handler, connection: socket.socket, scratch: Path, report_every_s: float) -> None:
+        self._handler = handler
+        self._connection = connection
+        self._home = Path.cwd()
+        self._scratch = scratch
+        self._report_every_s = report_every_s
+        self._orders = Unframer()
+        self._queue: deque[Json] = deque()
+        self._child: AttemptProcess | None = None
+        self._sent_at = 0.0
+
+    def serve(self, name: str, node: str) -> None:
+        """Returns when the coordinator hangs up."""
+        try:
+            self._send({"kind": "hello", "name": name, "node": node, "pid": os.getpid()})
+            while self._step():
+                pass
+        except ConnectionError:
+            pass
+        finally:
+            self._stop_child()
+
+    def _step(self) -> bool:
+        # Made anew each time, so that no child inherits one.
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._connection, selectors.EVENT_READ)
+            if self._child:
+                selector.register(self._child.pipe, selectors.EVENT_READ)
+            ready = [key.fileobj for key, _ in selector.select(_POLL_S)]
+        if self._connection in ready:
+            if not (data := self._connection.recv(RECEIVE_BYTES)):
+                return False
+            for order in self._orders.feed(data):
+                self._obey(order)
+        for message in self._child.news() if self._child else ():
+            self._send(message)
+            if message["kind"] == "ended":
+                self._stop_child()
+        if self._queue and not self._child:
+            self._child = AttemptProcess(
+                self._handler,
+                self._queue.popleft(),
+                self._home,
+                self._scratch,
+                self._report_every_s,
+                self._connection,
+            )
+        if time.monotonic() - self._sent_at > _HEARTBEAT_S:
+            self._send({"kind": "alive"})
+        return True
+
+    def _obey(self, order: Json) -> None:
+        if order["kind"] == "run":
+            self._queue.extend(order["attempts"])
+            return
+        attempt = order["attempt"]
+        if self._child and self._child.id == attempt:
+            self._stop_child()
+        else:
+            self._queue = deque(queued for queued in self._queue if queued["attempt"] != attempt)
+        self._send({"kind": "ended", "attempt": attempt, "outcome": "stopped"})
+
+    def _stop_child(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.stop()
+
+    def _send(self, message: Json) -> None:
+        self._connection.sendall(frame(message))
+        self._sent_at = time.monotonic()
+
+
+def run_worker(spec: RunSpec, bundle: Path, scratch: Path, address: tuple[str, int], name: str, node: str) -> None:
+    """Runs in the folder that holds the job's files."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    handler = spec.handler.build(bundle, spec.cluster)
+    with connect(address, read_secret(bundle)) as connection:
+        Worker(handler, connection, scratch, report_interval_s(spec.workers)).serve(name, node)
+
+
+def main(bundle: Path, scratch: str, host: str, port: str, name: str, node: str) -> None:
+    run_worker(RunSpec.load(bundle), bundle, Path(scratch), (host, int(port)), name, node)

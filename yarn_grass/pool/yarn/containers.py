@@ -1,0 +1,165 @@
+"""Workers as YARN containers. The heartbeat has a thread to itself, and waits on nothing else."""
+
+import math
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from yarn_grass.errors import ClusterError
+from yarn_grass.hadoop.resource_manager import Archive
+from yarn_grass.hadoop.rpc import yarn_messages as yarn
+from yarn_grass.hadoop.rpc.clients import SchedulerClient, start_container
+from yarn_grass.hadoop.rpc.messages import Token
+from yarn_grass.pool.launcher import WorkerExit
+from yarn_grass.pool.spec import RunSpec
+from yarn_grass.pool.yarn.commands import worker_command
+from yarn_grass.pool.yarn.diagnostics import explain
+from yarn_grass.units import MIB, format_size
+
+_HEARTBEAT_S = 1.0
+_FIRST_HEARTBEAT_S = 0.05  # after a new ask, backing off from there
+_STARTING_THREADS = 8
+# Aborted with its node, its disks failed, and preempted.
+_BLAMELESS_EXITS = (-100, -101, -102)
+
+
+class ContainerLauncher:
+    def __init__(
+        self,
+        spec: RunSpec,
+        scheduler: SchedulerClient,
+        queue: str,
+        archives: Mapping[str, Archive],
+        coordinator: tuple[str, int],
+    ) -> None:
+        self.progress: Callable[[], float] = lambda: 0.0
+        self._scheduler = scheduler
+        self._queue = queue
+        self._archives = archives
+        self._coordinator = coordinator
+        self._timeout_s = spec.settings.request_timeout
+        self._racks: dict[str, str] = spec.yarn["racks"]
+        self._capability = yarn.Resource(math.ceil(spec.worker_memory / MIB), 1)
+        self._starters = ThreadPoolExecutor(_STARTING_THREADS)
+        self._node_tokens: dict[tuple[str, int], Token] = {}
+        self._asked: dict[str, int] = {}  # what YARN was last told, by place
+        self._wake = threading.Event()
+        self._closed = False
+        self._error: Exception | None = None
+        self._headroom: yarn.Resource | None = None
+        self._lock = threading.Lock()  # over all that follows
+        self._wanted = 0
+        self._hosts: Sequence[str] = ()
+        self._containers: dict[str, yarn.Container] = {}
+        self._hosts_of_exited: dict[str, str] = {}
+        self._releases: list[yarn.ContainerId] = []
+        self._avoided: set[str] = set()
+        self._exits: list[WorkerExit] = []
+        self._heartbeat = threading.Thread(target=self._keep_beating, daemon=True)
+        self._heartbeat.start()
+
+    def want(self, workers: int, hosts: Sequence[str]) -> None:
+        with self._lock:
+            if workers > self._wanted:
+                self._wake.set()
+            self._wanted, self._hosts = workers, hosts
+
+    def exits(self) -> list[WorkerExit]:
+        if self._error:
+            raise self._error
+        with self._lock:
+            exits, self._exits = self._exits, []
+        return exits
+
+    def release(self, worker: str) -> None:
+        with self._lock:
+            if container := self._containers.pop(worker, None):
+                self._releases.append(container.id)
+
+    def avoid_node_of(self, worker: str) -> None:
+        with self._lock:
+            # Never most of the cluster: by then the fault is the job's, and it must be free to fail.
+            if worker in self._hosts_of_exited and len(self._avoided) + 1 <= len(self._racks) * 2 / 3:
+                self._avoided.add(self._hosts_of_exited[worker])
+
+    def why_waiting(self) -> str:
+        need = format_size(self._capability.memory_mb * MIB)
+        remedy = "Another --queue or a smaller --worker-memory may fit sooner."
+        if self._containers:
+            return "A container is starting: fetching the job's files, or running its setup."
+        if self._headroom and self._headroom.memory_mb < self._capability.memory_mb:
+            room = format_size(max(0, self._headroom.memory_mb) * MIB)
+            return f"Each needs {need}, and the queue {self._queue} has {room} free for you. {remedy}"
+        return f"The queue {self._queue} has room, but no node has yet offered {need}. {remedy}"
+
+    def close(self) -> None:
+        """YARN stops the containers when the application ends."""
+        self._closed = True
+        self._wake.set()
+        self._heartbeat.join()
+        self._starters.shutdown(wait=False, cancel_futures=True)
+
+    def _keep_beating(self) -> None:
+        wait_s = _HEARTBEAT_S
+        try:
+            while True:
+                woken = self._wake.wait(wait_s)
+                self._wake.clear()
+                if self._closed:
+                    return
+                granted = self._beat()
+                wait_s = _FIRST_HEARTBEAT_S if woken or granted else min(_HEARTBEAT_S, wait_s * 1.3)
+        except Exception as error:  # The coordinator raises it at its next tick.
+            self._error = error
+
+    def _beat(self) -> bool:
+        with self._lock:
+            asks = self._asks()
+            releases, self._releases = self._releases, []
+            avoided = sorted(self._avoided)
+        reply = self._scheduler.allocate(asks, releases, avoided, self.progress())
+        self._headroom = reply.headroom
+        self._node_tokens |= {(each.node.host, each.node.port): each.token for each in reply.node_tokens}
+        with self._lock:
+            for status in reply.completed:
+                self._ended(str(status.id), status.diagnostics, status.exit_status in _BLAMELESS_EXITS)
+            for container in reply.containers:
+                if len(self._containers) < self._wanted:
+                    self._containers[str(container.id)] = container
+                    self._starters.submit(self._start, container)
+                else:  # An ask and a grant crossed.
+                    self._releases.append(container.id)
+        if reply.containers:  # YARN has counted its own copy of the asks down.
+            self._asked = dict.fromkeys(self._asked, -1)
+        return bool(reply.containers)
+
+    def _asks(self) -> list[yarn.ResourceRequest]:
+        """A count replaces the last one for its place, so only changes are sent."""
+        missing = max(0, self._wanted - len(self._containers))
+        used = {container.node.host for container in self._containers.values()}
+        # One on each host that holds input. More there would leave a copy no other node to run on.
+        hosts = [host for host in self._hosts if host in self._racks and host not in used | self._avoided][:missing]
+        counts = dict.fromkeys(self._asked, 0) | {"*": missing} | dict.fromkeys(hosts, 1)
+        for host in hosts:
+            counts[self._racks[host]] = missing
+        changed = {place: count for place, count in counts.items() if count != self._asked.get(place, 0)}
+        self._asked = {place: count for place, count in counts.items() if count}
+        return [yarn.ResourceRequest(place, self._capability, count) for place, count in changed.items()]
+
+    def _start(self, container: yarn.Container) -> None:
+        node, name = container.node, str(container.id)
+        try:
+            command = worker_command(self._coordinator, name, node.host)
+            start_container(
+                container, self._node_tokens[node.host, node.port], self._archives, command, self._timeout_s
+            )
+        except (ClusterError, KeyError) as error:
+            with self._lock:
+                self._releases.append(container.id)
+                self._ended(name, str(error), blameless=False)
+
+    def _ended(self, name: str, diagnostics: str, blameless: bool) -> None:
+        if container := self._containers.pop(name, None):
+            self._hosts_of_exited[name] = host = container.node.host
+            self._exits.append(WorkerExit(name, explain(f"{name} on {host}", diagnostics), blameless))
+            self._wake.set()

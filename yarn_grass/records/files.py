@@ -1,0 +1,117 @@
+"""A record on disk: a header line, then an event a line."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator
+from datetime import datetime, timezone
+from functools import partial
+from typing import Any
+
+from yarn_grass import __version__
+from yarn_grass.errors import UsageError, YarnGrassError
+from yarn_grass.records import Line
+from yarn_grass.units import MIB
+
+FORMAT = "yarn-grass-record"
+VERSION = 1
+EVENTS = frozenset(
+    {
+        "job_started",
+        "job_submitted",
+        "waiting",
+        "notice",
+        "slot_joined",
+        "slot_left",
+        "stage_added",
+        "task_added",
+        "rule_switched",
+        "group_assigned",
+        "attempt_started",
+        "progress",
+        "attempt_cancelled",
+        "attempt_ended",
+        "stage_finished",
+        "counters",
+        "job_finished",
+    }
+)
+_MAX_LINE_BYTES = 16 * MIB
+
+
+def encode(line: Line) -> bytes:
+    return json.dumps(line, allow_nan=False).encode() + b"\n"
+
+
+class RecordWriter:
+    """Each line is written at once, so a record can be followed, and survives a crash."""
+
+    def __init__(self, path: str | os.PathLike[str], driver: str, started_at: float) -> None:
+        try:
+            if os.path.isfile(path) and os.path.getsize(path):
+                with open(path, "rb") as existing:
+                    if not _header(existing.readline(_MAX_LINE_BYTES)):
+                        raise UsageError(f"{path} exists and is not a record. Give --record another name.")
+            self._file = open(path, "wb", buffering=0)  # noqa: SIM115
+        except OSError as error:
+            raise UsageError(f"Cannot write the record {path}: {error.strerror}.") from None
+        self._broken = False
+        self._latest_t = 0.0
+        start = datetime.fromtimestamp(started_at, timezone.utc).isoformat(timespec="milliseconds")
+        self._write(
+            {
+                "format": FORMAT,
+                "version": VERSION,
+                "driver": driver,
+                "started_at": start,
+                "release": __version__,
+            }
+        )
+
+    def write(self, line: Line) -> None:
+        # Lines may come from several machines, whose clocks differ.
+        self._latest_t = max(self._latest_t, line["t"])
+        self._write(line | {"t": self._latest_t})
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _write(self, line: Line) -> None:
+        try:
+            if not self._broken:
+                self._file.write(encode(line))
+        except OSError as error:  # A full disk under the record must not cost the job.
+            self._broken = True
+            logging.getLogger("yarn_grass").warning("The record %s is incomplete: %s.", self._file.name, error.strerror)
+
+
+def read_record(path: str | os.PathLike[str]) -> Iterator[Line]:
+    """The events of the kinds that this release knows. A last line that was cut short is dropped."""
+    with open(path, "rb") as file:
+        lines = iter(partial(file.readline, _MAX_LINE_BYTES), b"")
+        if not (header := _header(next(lines, b""))):
+            raise YarnGrassError(f"{path} is not a yarn-grass record. `run --record FILE` writes one.")
+        if header.get("version") != VERSION:
+            raise YarnGrassError(
+                f"{path} is a record of version {header.get('version')}, and this release reads {VERSION}. "
+                "Upgrade yarn-grass."
+            )
+        for number, text in enumerate(lines, start=2):
+            line = _parsed(text)
+            if isinstance(line, dict) and isinstance(line.get("event"), str):
+                if line["event"] in EVENTS:
+                    yield line
+            elif text.strip() and (text.endswith(b"\n") or len(text) == _MAX_LINE_BYTES):
+                raise YarnGrassError(f"{path}, line {number}: not an event, which is a JSON object under 16 MiB.")
+
+
+def _header(text: bytes) -> Line | None:
+    header = _parsed(text)
+    return header if isinstance(header, dict) and header.get("format") == FORMAT else None
+
+
+def _parsed(text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None

@@ -1,0 +1,155 @@
+"""A job's progress on stderr, from its record's lines: a bar on a terminal, plain lines otherwise."""
+
+import sys
+import time
+from typing import TYPE_CHECKING
+
+from yarn_grass.records import Line
+from yarn_grass.units import format_count, format_size
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_REDRAW_S = 0.1
+_PLAIN_LINE_S = 5.0
+_MAX_FAILURE_LINES = 10
+
+
+class _StageTally:
+    def __init__(self, added: Line) -> None:
+        self.name: str = added["stage"]
+        self.tasks: int = added["tasks"]
+        self.won = 0
+        self._size = max(added["size"], 1)
+        self._done_size = 0.0
+        self._unfinished: dict[str, tuple[int, float]] = {}  # each task's size and best share
+        self._task_of: dict[str, str] = {}
+
+    @property
+    def share(self) -> float:
+        return self._done_size / self._size
+
+    def add(self, line: Line) -> None:
+        match line["event"]:
+            case "task_added":
+                self._unfinished[line["task"]] = line["size"], 0.0
+            case "attempt_started":
+                self._task_of[line["attempt"]] = line["task"]
+            case "progress":
+                self._reach(self._task_of.get(line["attempt"], ""), line["done"])
+            case "attempt_ended":
+                self._task_of.pop(line["attempt"], None)
+                if line["outcome"] == "won":
+                    self._reach(line["task"], 1.0)
+                    self.won += 1
+
+    def _reach(self, task: str, share: float) -> None:
+        size, before = self._unfinished.get(task, (0, 1.0))
+        if share > before:
+            self._done_size += size * (share - before)
+            self._unfinished[task] = size, share
+
+
+class ProgressDisplay:
+    def __init__(self, quiet: bool = False) -> None:
+        self._quiet = quiet
+        self._stage: _StageTally | None = None
+        self._bar: Progress | None = None
+        self._shown_at = time.monotonic()
+        self._workers = self._tasks = self._failures = self._copies_won = 0
+        self._copies: set[str] = set()
+
+    def show(self, line: Line) -> None:
+        if self._quiet:
+            return
+        match line["event"]:
+            case "counters":
+                for group, counts in sorted(line["counters"].items()):
+                    self._say(f"  {group}: " + ", ".join(f"{name}={count}" for name, count in sorted(counts.items())))
+            case "job_submitted":
+                self._say(f"Submitted {line['application']}: {line['url']}")
+            case "waiting" | "notice":
+                self._say(line["message"])
+            case "slot_joined":
+                self._workers += 1
+            case "slot_left":
+                self._workers -= 1
+                if line["reason"]["code"] != "idle":
+                    self._say(f"Lost the worker {line['slot']}. Its tasks will run again.")
+            case "stage_added":
+                self._stage = _StageTally(line)
+                self._tasks += line["tasks"]
+                self._say(f"{line['stage']}: {format_count(line['tasks'], 'task')}, {format_size(line['size'])}")
+            case "attempt_started" if line["copy"]:
+                self._copies.add(line["attempt"])
+            case "attempt_ended" if line["outcome"] == "won":
+                self._copies_won += line["attempt"] in self._copies
+            case "attempt_ended" if line["outcome"] == "failed" and self._failures < _MAX_FAILURE_LINES:
+                self._failures += 1
+                self._say(f"{line['attempt']} failed: {line.get('error', 'timed out')}")
+            case "job_finished":
+                self._finish(line)
+        if self._stage:
+            self._stage.add(line)
+            self._redraw(self._stage)
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+        self._bar = self._stage = None
+
+    def _finish(self, line: Line) -> None:
+        self.close()
+        if line["status"] == "succeeded":
+            copies = f", {self._copies_won} of {len(self._copies)} copies won" if self._copies else ""
+            self._say(f"Done in {line['t']:.1f} s: {format_count(self._tasks, 'task')}{copies}")
+
+    def _redraw(self, stage: _StageTally) -> None:
+        on_terminal = sys.stderr.isatty()
+        if time.monotonic() - self._shown_at < (_REDRAW_S if on_terminal else _PLAIN_LINE_S):
+            return
+        self._shown_at = time.monotonic()
+        detail = f"{stage.won:,} of {format_count(stage.tasks, 'task')}, {format_count(self._workers, 'worker')}"
+        if not on_terminal:
+            self._say(f"{stage.name}: {stage.share:.0%}, {detail}")
+            return
+        self._bar = self._bar or _new_bar()
+        bar = self._bar.task_ids[0]
+        self._bar.update(bar, description=stage.name, completed=stage.share, detail=detail, refresh=True)
+
+    def _say(self, text: str) -> None:
+        text = printable(text)
+        if self._bar:
+            self._bar.console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        else:
+            print(text, file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Other people's text, without the control characters that would steer a terminal."""
+    return "".join(each if each.isprintable() or each in "\n\t" else ascii(each)[1:-1] for each in text)
+
+
+def _new_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    columns = (
+        "{task.description}",
+        BarColumn(),
+        TaskProgressColumn(),
+        "{task.fields[detail]}",
+        TimeElapsedColumn(),
+    )
+    # No refresh thread: this process forks workers.
+    bar = Progress(
+        *columns,
+        console=Console(stderr=True),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    bar.add_task("", total=1.0, detail="")
+    bar.start()
+    return bar

@@ -1,0 +1,51 @@
+"""An output folder appears whole, by one rename, or not at all."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from yarn_grass.errors import YarnGrassError
+from yarn_grass.storage.location import Entry, Location
+
+_SUCCESS_VERSION = 1
+_LIST_FROM_FILES = 10  # in one folder; below this, asking for each is cheaper
+
+
+def staging_beside(output: Location, run_id: str) -> Location:
+    """Beside the output, because a rename cannot cross file systems or HDFS's encryption zones."""
+    return output.parent / f".yarn-grass-{run_id}"
+
+
+def commit(parts: Mapping[str, tuple[Location, int]], staging: Location, output: Location, run_id: str) -> None:
+    """Publishes each part, given as its file and expected size, under its name."""
+    assembled = staging / "commit"
+    assembled.make_folder()
+    for name, (file, _) in parts.items():
+        file.rename(assembled / name)
+    found = {entry.location.name: entry.size for entry in assembled.children()}
+    expected = {name: size for name, (_, size) in parts.items()}
+    if wrong := sorted({name for name, _ in found.items() ^ expected.items()}):
+        raise YarnGrassError(f"{wrong[0]} in {assembled} is not what its task wrote, so nothing was committed.")
+    mark = {"format": "yarn-grass-output", "version": _SUCCESS_VERSION, "run": run_id}
+    (assembled / "_SUCCESS").write([json.dumps(mark).encode() + b"\n"])
+    assembled.rename(output)
+
+
+def check_unchanged(files: Iterable[Entry]) -> None:
+    """Tasks that read two versions of a file give an answer for neither."""
+    by_folder = defaultdict(list)
+    for file in files:
+        by_folder[str(file.location.parent)].append(file)
+    for siblings in by_folder.values():
+        names = {file.location.name for file in siblings}
+        if len(names) < _LIST_FROM_FILES:
+            entries = [file.location.entry() for file in siblings]
+        else:
+            entries = [*siblings[0].location.parent.children(names.__contains__)]
+        now = {entry.location.name: (entry.size, entry.modified) for entry in entries if entry}
+        for file in siblings:
+            if now.get(file.location.name) != (file.size, file.modified):
+                raise YarnGrassError(
+                    f"{file.location} changed while the job was reading it, so nothing was committed. "
+                    "Run again on a copy, or once it is no longer being written."
+                )

@@ -1,0 +1,63 @@
+"""HDFS."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from yarn_grass.hadoop.cluster import Cluster
+from yarn_grass.storage.local import chunks_of
+from yarn_grass.storage.location import Entry, Location
+
+if TYPE_CHECKING:
+    from yarn_grass.hadoop.webhdfs import FileStatus
+
+
+class HdfsLocation(Location):
+    def __init__(self, path: str, cluster: Cluster) -> None:
+        super().__init__(path)
+        self._cluster = cluster
+
+    def __str__(self) -> str:
+        return f"hdfs://{self.path}"
+
+    @property
+    def uri(self) -> str:
+        return self._cluster.default_fs + self.path
+
+    def _at(self, path: str) -> "HdfsLocation":
+        return HdfsLocation(path, self._cluster)
+
+    def entry(self) -> Entry | None:
+        status = self._cluster.hdfs.status(self.path)
+        return self._entry(status) if status else None
+
+    def children(self, wanted: Callable[[str], bool] = bool) -> list[Entry]:
+        entries = map(self._entry, self._cluster.hdfs.list_folder(self.path))
+        return sorted((each for each in entries if wanted(each.location.name)), key=lambda each: each.location.name)
+
+    def read(self, offset: int, length: int) -> Iterator[bytes]:
+        return self._cluster.hdfs.read(self.path, offset, length)
+
+    def write(self, chunks: Iterable[bytes]) -> None:
+        # An empty chunk would end a chunked upload early.
+        self._cluster.hdfs.write(self.path, filter(None, chunks))
+
+    def move_in(self, file: Path, on_chunk: Callable[[], None]) -> None:
+        self.write(chunks_of(file, on_chunk))
+
+    def make_folder(self, private: bool = False) -> None:
+        if private:
+            self.parent.make_folder()
+        self._cluster.hdfs.make_folder(self.path, "700" if private else None)
+
+    def rename(self, target: Location) -> None:
+        self._cluster.hdfs.rename(self.path, target.path)
+
+    def delete(self) -> None:
+        self._cluster.hdfs.delete(self.path)
+
+    def block_hosts(self) -> list[tuple[int, list[str]]]:
+        return [(block.offset, list(block.hosts)) for block in self._cluster.hdfs.blocks(self.path)]
+
+    def _entry(self, status: "FileStatus") -> Entry:
+        return Entry(self._at(status.path), status.is_folder, status.size, status.modified_ms, status.block_size)

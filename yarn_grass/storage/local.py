@@ -1,0 +1,101 @@
+"""The local file system."""
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from yarn_grass.errors import YarnGrassError
+from yarn_grass.storage.location import CHUNK_BYTES, Entry, Location
+
+
+class LocalLocation(Location):
+    @classmethod
+    def of(cls, path: str | os.PathLike[str]) -> "LocalLocation":
+        # After a symbolic link, ".." is not the folder that the text suggests.
+        return cls(os.path.realpath(path) if ".." in Path(path).parts else os.path.abspath(path))
+
+    def __str__(self) -> str:
+        return self.path
+
+    @property
+    def uri(self) -> str:
+        return f"file://{self.path}"
+
+    def _at(self, path: str) -> "LocalLocation":
+        return LocalLocation(path)
+
+    def entry(self) -> Entry | None:
+        with self._explaining("look at"):
+            try:
+                status = os.stat(self.path)
+            except (FileNotFoundError, NotADirectoryError):
+                if os.path.islink(self.path):
+                    raise YarnGrassError(f"{self} is a link to nothing. Mend it or remove it.") from None
+                return None
+        is_folder = stat.S_ISDIR(status.st_mode)
+        is_stream = not is_folder and not stat.S_ISREG(status.st_mode)
+        return Entry(self, is_folder, status.st_size, status.st_mtime_ns, is_stream=is_stream)
+
+    def children(self, wanted: Callable[[str], bool] = bool) -> list[Entry]:
+        with self._explaining("list"):
+            names = sorted(filter(wanted, os.listdir(self.path)))
+        return [entry for name in names if (entry := (self / name).entry())]
+
+    def read(self, offset: int, length: int) -> Iterator[bytes]:
+        with self._explaining("read"), open(self.path, "rb", buffering=0) as file:
+            file.seek(offset)
+            while length:
+                if not (chunk := file.read(min(length, CHUNK_BYTES))):
+                    raise YarnGrassError(f"{self} became shorter while it was being read. Run again.")
+                length -= len(chunk)
+                yield chunk
+
+    def write(self, chunks: Iterable[bytes]) -> None:
+        with self._explaining("write"), open(self.path, "xb") as file:
+            file.writelines(chunks)
+
+    def move_in(self, file: Path, on_chunk: Callable[[], None]) -> None:
+        with self._explaining("write"):
+            try:
+                file.rename(self.path)
+            except OSError as error:
+                if error.errno != errno.EXDEV:
+                    raise
+                self.write(chunks_of(file, on_chunk))
+
+    def make_folder(self, private: bool = False) -> None:
+        with self._explaining("make the folder"):
+            os.makedirs(self.path, mode=0o700 if private else 0o777, exist_ok=True)
+
+    def rename(self, target: Location) -> None:
+        if os.path.lexists(target.path):
+            raise YarnGrassError(f"{target} already exists.")
+        with self._explaining(f"make {target} from"):
+            os.rename(self.path, target.path)
+
+    def delete(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        if os.path.isdir(self.path):
+            # Archives and jobs can leave folders that their owner may not write to.
+            for folder, children, _ in os.walk(self.path):
+                for child in (Path(folder, name) for name in children):
+                    if not child.is_symlink():
+                        child.chmod(0o700)
+            shutil.rmtree(self.path, ignore_errors=True)
+
+    @contextmanager
+    def _explaining(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise YarnGrassError(f"Cannot {action} {self}: {error.strerror}.") from None
+
+
+def chunks_of(file: Path, on_chunk: Callable[[], None] = lambda: None) -> Iterator[bytes]:
+    for chunk in LocalLocation.of(file).read(0, file.stat().st_size):
+        on_chunk()
+        yield chunk

@@ -1,0 +1,87 @@
+"""What can be done with a file or folder, wherever it is."""
+
+from __future__ import annotations
+
+import posixpath
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from yarn_grass.units import KIB, MIB
+
+CHUNK_BYTES = 256 * KIB
+DEFAULT_BLOCK_BYTES = 128 * MIB
+
+
+@dataclass(frozen=True)
+class Entry:
+    location: Location
+    is_folder: bool
+    size: int
+    modified: int  # in the file system's own unit: only for telling whether a file has changed
+    block_size: int = DEFAULT_BLOCK_BYTES
+    is_stream: bool = False  # a pipe or device, which can be read only once
+
+
+class Location(ABC):
+    def __init__(self, path: str) -> None:
+        self.path = path  # absolute
+
+    def __truediv__(self, name: str) -> Location:
+        return self._at(posixpath.join(self.path, name))
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> Location:
+        return self._at(posixpath.dirname(self.path))
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """The form that `locate` takes."""
+
+    @property
+    @abstractmethod
+    def uri(self) -> str:
+        """The full form, as Hadoop shows it to a task."""
+
+    @abstractmethod
+    def _at(self, path: str) -> Location: ...
+
+    @abstractmethod
+    def entry(self) -> Entry | None: ...
+
+    @abstractmethod
+    def children(self, wanted: Callable[[str], bool] = bool) -> list[Entry]:
+        """The entries whose names are wanted, in order of name."""
+
+    @abstractmethod
+    def read(self, offset: int, length: int) -> Iterator[bytes]:
+        """Exactly these bytes, or an error."""
+
+    @abstractmethod
+    def write(self, chunks: Iterable[bytes]) -> None:
+        """Creates a file, which must not exist, in a folder that does."""
+
+    @abstractmethod
+    def move_in(self, file: Path, on_chunk: Callable[[], None]) -> None:
+        """Like `write`, from a local file that is no longer needed."""
+
+    @abstractmethod
+    def make_folder(self, private: bool = False) -> None:
+        """Makes its parents too, which are never private."""
+
+    @abstractmethod
+    def rename(self, target: Location) -> None:
+        """In one step, and never onto something that exists."""
+
+    @abstractmethod
+    def delete(self) -> None:
+        """Removes a folder with all that is in it, if it is there."""
+
+    def block_hosts(self) -> list[tuple[int, list[str]]]:
+        """Each block's offset, and the hosts that hold it."""
+        return []
