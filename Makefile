@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Without cached bytecode, every command that a test or benchmark runs would compile the package first.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-yarn test lint bench bench-hang clean
 

@@ -52,7 +52,8 @@ def test_every_example_is_accounted_for():
 
 
 @pytest.mark.parametrize("example", SAME_LINES)
-def test_an_example_gives_the_same_lines_as_stock_mrjob(example, tmp_path):
+def test_an_example_gives_the_same_lines_as_stock_mrjob(example, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONHASHSEED", "0")  # The classifier's output follows the order of a set.
     module = f"mrjob.examples.{example}"
     inputs = crawl(tmp_path) if example == "mr_phone_to_url" else DOCUMENTS[:5]
     stock = [sys.executable, "-m", module, "-r", "local", "--no-bootstrap-mrjob", *SAME_LINES[example], *inputs]

@@ -89,8 +89,8 @@ class TestCompressed:
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-32", "cp1251", "shift_jis", "iso2022_jp"])
 def test_a_named_encoding(tmp_path, encoding):
-    text = write(tmp_path / "in", ("да нет\r\nда\r\n" * 5).encode(encoding))
-    assert count(text, encoding=encoding, split_size=16) == {"да": 10, "нет": 5}
+    text = write(tmp_path / "in", ("юг шип\r\nюг\r\n" * 5).encode(encoding))
+    assert count(text, encoding=encoding, split_size=16) == {"юг": 10, "шип": 5}
 
 
 @pytest.mark.parametrize("position", [0, 20])

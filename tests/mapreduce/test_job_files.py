@@ -1,56 +1,11 @@
 """Scripts, their files, their modules and mrjob.conf, through the command."""
 
-import shutil
 import sys
-import zipfile
 
 import pytest
 
 from tests.running import counts, grass, pairs, write, write_job
-
-
-def equipped_job(folder):
-    """A job that uses every way of bringing something along. Gives its arguments, and the answer."""
-    write(folder / "code" / "notes.txt", "from FILES")
-    write(folder / "code" / "tables" / "deep" / "one.txt", "from DIRS")
-    write(folder / "packed" / "two.txt", "from ARCHIVES")
-    shutil.make_archive(folder / "code" / "data", "gztar", folder / "packed")
-    write(folder / "code" / "sibling.py", "from kit import tool\nWORD = tool.WORD")
-    write(folder / "code" / "kit" / "__init__.py", "")
-    write(folder / "code" / "kit" / "tool.py", "WORD = 'from its own package'")
-    write(folder / "code" / "late.py", "WORD = 'from a late import'")
-    write(folder / "other place" / "stop words.txt", "from an option")
-    with zipfile.ZipFile(folder / "extra.zip", "w") as archive:
-        archive.writestr("zipped.py", "WORD = 'from py_files'")
-    script = write_job(
-        folder / "code",
-        """
-        import sibling
-
-        class Job(MRJob):
-            FILES, DIRS, ARCHIVES = ["notes.txt"], ["tables"], ["data.tar.gz#data"]
-
-            def configure_args(self):
-                super().configure_args()
-                self.add_file_arg("--stop")
-                self.add_passthru_arg("--tag")
-
-            def mapper(self, _, line):
-                import late, zipped
-                for path in ("notes.txt", "tables/deep/one.txt", "data/two.txt", self.options.stop, "made"):
-                    yield open(path).read().strip(), 1
-                for word in (sibling.WORD, late.WORD, zipped.WORD, self.options.tag):
-                    yield word, 1
-                for name in ("QUOTED", "EXPORTED", "my_setting"):
-                    yield os.environ[name], 1
-        """,
-    )
-    options = ["--stop", folder / "other place" / "stop words.txt", "--tag", "it's $a `label` {{x}}"]
-    options += ["--py-files", folder / "extra.zip", "--cmdenv", "QUOTED=a 'b' $c }}", "-D", "my.setting=from -D"]
-    options += ["--setup", "echo from setup > made", "--setup", "export EXPORTED='from export' && cd /"]
-    words = ["FILES", "DIRS", "ARCHIVES", "an option", "setup", "its own package", "a late import", "py_files"]
-    expected = [*(f"from {word}" for word in [*words, "export", "-D"]), "it's $a `label` {{x}}", "a 'b' $c }}"]
-    return [script, write(folder / "in", "x"), "--", *options], dict.fromkeys(expected, 1)
+from tests.sample_jobs import equipped_job
 
 
 def test_files_modules_options_and_setup_all_reach_the_tasks(tmp_path):

@@ -10,8 +10,6 @@ import pytest
 from tests.running import (
     counts,
     events,
-    gated_pids,
-    gated_word_count,
     grass,
     is_gone,
     public_text,
@@ -21,8 +19,7 @@ from tests.running import (
     write,
     write_job,
 )
-
-TEXT = b"".join(b"word%d common\n" % (number % 50) for number in range(2000))
+from tests.sample_jobs import TEXT, gated_pids, gated_word_count
 
 
 @pytest.fixture

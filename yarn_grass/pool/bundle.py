@@ -11,31 +11,13 @@ import re
 import secrets
 import shlex
 import shutil
-import sys
-import sysconfig
 import tarfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.machinery import PathFinder
-from importlib.util import find_spec
 from pathlib import Path
 
-from yarn_grass.errors import YarnGrassError
+from yarn_grass.pool.libraries import LIBRARIES, link_libraries, zip_libraries
 
-_LIBRARIES = {
-    "first": ("yarn_grass", "mrjob"),
-    "dependencies": (
-        "certifi",
-        "charset_normalizer",
-        "idna",
-        "pure_protobuf",
-        "requests",
-        "typing_extensions",
-        "urllib3",
-        "yaml",
-    ),
-    "last": ("distutils", "pipes"),  # mrjob imports these, and new Pythons have dropped them
-}
 ENVIRONMENT = "environment"  # where a container finds the packed Python
 _SECRET_BYTES = 32
 _OUR_LINE = re.compile(r"^yarn-grass: (.*)$", re.MULTILINE)
@@ -65,10 +47,7 @@ def read_secret(bundle: Path) -> bytes:
 
 def add_runtime(bundle: Path, launch: Launch) -> None:
     """What a Python that has nothing installed needs, to become a worker or a master."""
-    for place, names in _LIBRARIES.items():
-        (bundle / place).mkdir()
-        for source in map(_installed, names):
-            (bundle / place / source.name).symlink_to(source)
+    link_libraries(bundle)
     shutil.copy(Path(__file__).with_name("boot.py"), bundle)
     master = _script(launch.master_python, "yarn_grass.pool.yarn.master", launch.variables)
     worker = _script(launch.python, "yarn_grass.pool.worker", launch.variables, _setup_lines(launch))
@@ -79,15 +58,12 @@ def add_runtime(bundle: Path, launch: Launch) -> None:
 
 
 def pack(bundle: Path, archive: Path) -> None:
-    def portable(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        compiled = member.name.endswith((".so", ".pyd"))  # Each of these libraries does without.
-        return None if compiled or "/shipped/" in member.name or "/examples" in member.name else member
-
+    """Each folder of libraries becomes a zip file of the same name, since YARN unpacks many files slowly."""
     with tarfile.open(archive, "w:gz", compresslevel=1, format=tarfile.GNU_FORMAT) as tar:
         for item in sorted(bundle.iterdir()):
-            if item.name in _LIBRARIES:
-                for link in item.iterdir():
-                    tar.add(link.resolve(), f"{item.name}/{link.name}", filter=portable)
+            if item.name in LIBRARIES:
+                zip_libraries(item, zipped := archive.with_name(f"{item.name}.zip"))
+                tar.add(zipped, item.name)
             else:
                 tar.add(item, item.name)
 
@@ -95,18 +71,6 @@ def pack(bundle: Path, archive: Path) -> None:
 def distil(log: str) -> str:
     """Our own line, where a start-up script or boot.py gave one. Otherwise the whole log."""
     return ours[1] if (ours := _OUR_LINE.search(log)) else log
-
-
-def _installed(name: str) -> Path:
-    if name in _LIBRARIES["last"]:
-        # The packages that supply these, and not this Python's own, which a newer one could not run.
-        stdlib = sysconfig.get_path("stdlib")
-        spec = PathFinder.find_spec(name, [folder for folder in sys.path if folder != stdlib])
-    else:
-        spec = find_spec(name)
-    if not spec or not spec.origin:
-        raise YarnGrassError(f"The module {name} is missing, and workers need it. Install yarn-grass again.")
-    return Path(spec.origin).parent if spec.submodule_search_locations else Path(spec.origin)
 
 
 def _script(python: Sequence[str], module: str, variables: Mapping[str, str], setup: Sequence[str] = ()) -> str:

@@ -91,7 +91,8 @@ class ProgressDisplay:
                 self._finish(line)
         if self._stage:
             self._stage.add(line)
-            self._redraw(self._stage)
+            if line["event"] in ("progress", "attempt_ended"):
+                self._redraw(self._stage)
 
     def close(self) -> None:
         if self._bar:

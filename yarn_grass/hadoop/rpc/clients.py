@@ -1,7 +1,7 @@
 """The calls that an ApplicationMaster makes."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import closing
 from typing import TypeVar
 from urllib.parse import unquote, urlsplit
@@ -32,6 +32,7 @@ class SchedulerClient:
         self._timeout_s = timeout_s
         self._connection: RpcConnection | None = None
         self._response_id = 0
+        self._avoided: frozenset[str] = frozenset()
 
     def register(self, host: str) -> yarn.Registered:
         return self._call("registerApplicationMaster", yarn.Register(host), yarn.Registered)
@@ -40,11 +41,13 @@ class SchedulerClient:
         self,
         asks: list[yarn.ResourceRequest],
         releases: list[yarn.ContainerId],
-        avoided: Sequence[str],
+        avoided: frozenset[str],
         progress: float,
     ) -> yarn.Allocated:
         """Also the heartbeat. It is safe to send again: the same response id gets the same reply."""
-        request = yarn.Allocate(asks, releases, yarn.Blacklist(list(avoided)), self._response_id, progress)
+        blacklist = yarn.Blacklist(sorted(avoided - self._avoided), sorted(self._avoided - avoided))
+        self._avoided = avoided
+        request = yarn.Allocate(asks, releases, blacklist, self._response_id, progress)
         reply = self._call("allocate", request, yarn.Allocated)
         self._response_id = reply.response_id
         self._token = reply.master_token or self._token

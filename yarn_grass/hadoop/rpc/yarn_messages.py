@@ -60,7 +60,6 @@ class ContainerId(BaseMessage):
 class Container(BaseMessage):
     id: Annotated[ContainerId, Field(1)] = field(default_factory=ContainerId)
     node: Annotated[NodeId, Field(2)] = field(default_factory=NodeId)
-    http_address: Annotated[str, Field(3)] = ""
     token: Annotated[Token, Field(6)] = field(default_factory=Token)
 
 
@@ -101,7 +100,8 @@ class ResourceRequest(BaseMessage):
 
 @dataclass
 class Blacklist(BaseMessage):
-    add: Annotated[list[str], Field(1)] = field(default_factory=list)
+    add: Annotated[list[str], Field(1)]
+    remove: Annotated[list[str], Field(2)]
 
 
 @dataclass
@@ -119,7 +119,6 @@ class Allocated(BaseMessage):
     containers: Annotated[list[Container], Field(3)] = field(default_factory=list)
     completed: Annotated[list[ContainerStatus], Field(4)] = field(default_factory=list)
     headroom: Annotated[Resource | None, Field(5)] = None
-    cluster_nodes: Annotated[int, Field(7)] = 0
     node_tokens: Annotated[list[NodeToken], Field(9)] = field(default_factory=list)
     master_token: Annotated[Token | None, Field(12)] = None
 

@@ -82,7 +82,7 @@ class YarnApplication:
         yarn = {
             "staging": str(self._staging),
             "archives": {name: str(location) for name, location in archives.items()},
-            "racks": {node.host: node.rack for node in self._nodes},
+            "racks": {node.host: node.rack for node in sorted(self._nodes, key=lambda node: node.containers)},
             "scheduler": self._cluster.scheduler_address or f"{urlsplit(self._yarn.url).hostname}:8030",
         }
         size = replace(spec, yarn=yarn, default_fs=self._cluster.default_fs).save(bundle)

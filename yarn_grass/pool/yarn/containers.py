@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +15,7 @@ from yarn_grass.pool.launcher import WorkerExit
 from yarn_grass.pool.spec import RunSpec
 from yarn_grass.pool.yarn.commands import worker_command
 from yarn_grass.pool.yarn.diagnostics import explain
+from yarn_grass.scheduling.placement import Ask, Placement
 from yarn_grass.units import MIB, format_size
 
 _HEARTBEAT_S = 1.0
@@ -53,7 +55,7 @@ class ContainerLauncher:
         self._containers: dict[str, yarn.Container] = {}
         self._hosts_of_exited: dict[str, str] = {}
         self._releases: list[yarn.ContainerId] = []
-        self._avoided: set[str] = set()
+        self._placement = Placement(list(self._racks))
         self._exits: list[WorkerExit] = []
         self._heartbeat = threading.Thread(target=self._keep_beating, daemon=True)
         self._heartbeat.start()
@@ -78,9 +80,7 @@ class ContainerLauncher:
 
     def avoid_node_of(self, worker: str) -> None:
         with self._lock:
-            # Never most of the cluster: by then the fault is the job's, and it must be free to fail.
-            if worker in self._hosts_of_exited and len(self._avoided) + 1 <= len(self._racks) * 2 / 3:
-                self._avoided.add(self._hosts_of_exited[worker])
+            self._placement.avoid(self._hosts_of_exited[worker])
 
     def why_waiting(self) -> str:
         need = format_size(self._capability.memory_mb * MIB)
@@ -114,10 +114,11 @@ class ContainerLauncher:
 
     def _beat(self) -> bool:
         with self._lock:
-            asks = self._asks()
+            missing = max(0, self._wanted - len(self._containers))
+            used = {container.node.host for container in self._containers.values()}
+            ask = self._placement.ask(missing, used, self._hosts, time.monotonic())
             releases, self._releases = self._releases, []
-            avoided = sorted(self._avoided)
-        reply = self._scheduler.allocate(asks, releases, avoided, self.progress())
+        reply = self._scheduler.allocate(self._requests(ask), releases, ask.never_on, self.progress())
         self._headroom = reply.headroom
         self._node_tokens |= {(each.node.host, each.node.port): each.token for each in reply.node_tokens}
         with self._lock:
@@ -133,15 +134,10 @@ class ContainerLauncher:
             self._asked = dict.fromkeys(self._asked, -1)
         return bool(reply.containers)
 
-    def _asks(self) -> list[yarn.ResourceRequest]:
+    def _requests(self, ask: Ask) -> list[yarn.ResourceRequest]:
         """A count replaces the last one for its place, so only changes are sent."""
-        missing = max(0, self._wanted - len(self._containers))
-        used = {container.node.host for container in self._containers.values()}
-        # One on each host that holds input. More there would leave a copy no other node to run on.
-        hosts = [host for host in self._hosts if host in self._racks and host not in used | self._avoided][:missing]
-        counts = dict.fromkeys(self._asked, 0) | {"*": missing} | dict.fromkeys(hosts, 1)
-        for host in hosts:
-            counts[self._racks[host]] = missing
+        counts = dict.fromkeys(self._asked, 0) | {"*": ask.count} | dict.fromkeys(ask.near, 1)
+        counts |= {self._racks[host]: ask.count for host in ask.near}
         changed = {place: count for place, count in counts.items() if count != self._asked.get(place, 0)}
         self._asked = {place: count for place, count in counts.items() if count}
         return [yarn.ResourceRequest(place, self._capability, count) for place, count in changed.items()]

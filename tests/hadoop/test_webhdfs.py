@@ -1,0 +1,54 @@
+import uuid
+
+import pytest
+
+from yarn_grass.errors import ClusterError, YarnGrassError
+from yarn_grass.hadoop.resource_manager import ResourceManager
+from yarn_grass.hadoop.webhdfs import WebHdfs
+from yarn_grass.records.journal import JournalReader, JournalWriter
+from yarn_grass.storage import locate
+
+
+@pytest.fixture
+def folder(cluster):
+    cluster.hdfs.make_folder(path := f"/tmp/{uuid.uuid4().hex}")
+    return path
+
+
+def test_a_rename_never_goes_onto_or_into_something(cluster, folder):
+    for name in ("source", "target"):
+        cluster.hdfs.make_folder(f"{folder}/{name}")
+    with pytest.raises(ClusterError, match="already exists"):
+        cluster.hdfs.rename(f"{folder}/source", f"{folder}/target")
+    assert cluster.hdfs.list_folder(f"{folder}/target") == []
+
+
+def test_a_read_gives_exactly_its_bytes_or_an_error(cluster, folder):
+    cluster.hdfs.write(f"{folder}/a+b&c;d", b"0123456789")
+    assert b"".join(cluster.hdfs.read(f"{folder}/a+b&c;d", 2, 3)) == b"234"
+    with pytest.raises(ClusterError):
+        list(cluster.hdfs.read(f"{folder}/a+b&c;d", 5, 10))
+
+
+def test_an_unreachable_datanode_is_named_with_the_remedy(cluster, folder):
+    cluster.hdfs.write(f"{folder}/file", b"x")
+    astray = WebHdfs(cluster.hdfs.url, cluster.user, datanode_host="127.0.0.99")
+    with pytest.raises(ClusterError, match=r"the DataNode at 127\.0\.0\.99:.*YARN_GRASS_DATANODE_HOST"):
+        list(astray.read(f"{folder}/file", 0, 1))
+
+
+def test_an_rpc_port_given_as_the_web_address_suggests_the_web_port(cluster):
+    with pytest.raises(ClusterError, match=r"is an RPC port.*8088"):
+        ResourceManager(cluster.scheduler_address, cluster.user).nodes()
+
+
+def test_of_two_writers_of_a_journal_the_second_stops(cluster, folder):
+    place = locate(f"hdfs://{folder}", cluster)
+    first, second = JournalWriter(place), JournalWriter(place)
+    first.add({"n": 1})
+    first.sync()
+    second.add({"n": 2})
+    with pytest.raises(YarnGrassError, match="journal could not be written"):
+        second.sync()
+    reader = JournalReader(place)
+    assert [reader.next_segment(), reader.next_segment()] == [[{"n": 1}], []]

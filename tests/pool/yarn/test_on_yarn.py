@@ -1,0 +1,213 @@
+"""Jobs on the real ResourceManager, NodeManagers and HDFS of the sandbox."""
+
+import gzip
+import os
+import signal
+import sys
+import tarfile
+import uuid
+
+import pytest
+from mrjob.compat import jobconf_from_env
+from mrjob.job import MRJob
+
+import yarn_grass
+from tests.running import (
+    counts,
+    events,
+    grass,
+    is_gone,
+    pairs,
+    public_text,
+    start_grass,
+    true_counts,
+    wait_for,
+    write,
+    write_job,
+)
+from tests.sample_jobs import TEXT, equipped_job, gated_pids, gated_word_count
+from yarn_grass.units import MIB
+
+
+@pytest.fixture
+def folder(cluster):
+    """A folder in HDFS. Whatever the test did, it must leave no staging behind."""
+    cluster.hdfs.make_folder(path := f"/tmp/test {uuid.uuid4().hex}")
+    yield path
+    assert [entry for entry in cluster.hdfs.list_folder(path) if ".yarn-grass" in entry.path] == []
+    staging = f"{cluster.hdfs.home()}/.yarn-grass"
+    assert not cluster.hdfs.status(staging) or cluster.hdfs.list_folder(staging) == []
+
+
+@pytest.fixture
+def start(tmp_path, folder):
+    started = []
+
+    def start(*options, text=None, split_size=4000):
+        arguments = [gated_word_count(tmp_path), text or write(tmp_path / "in", TEXT), "--split-size", split_size]
+        started.append(start_grass("run", *arguments, "--on", "yarn", "--record", tmp_path / "record", *options))
+        return started[-1]
+
+    yield start
+    for client in started:
+        client.terminate()
+        client.communicate()
+
+
+def application(cluster, record):
+    (submitted,) = wait_for(lambda: events(record, "job_submitted"))
+    return cluster.resource_manager.application(submitted["application"])
+
+
+def read(cluster, path):
+    return b"".join(cluster.hdfs.read(path, 0, cluster.hdfs.status(path).size))
+
+
+@pytest.mark.parametrize("split_size", ["whole", "150kB"])
+def test_moby_dick_from_hdfs_to_hdfs_with_no_java_on_the_client(cluster, folder, tmp_path, split_size):
+    book = public_text("moby-dick.utf8.txt").read_bytes()
+    cluster.hdfs.write(f"{folder}/in/moby é#?%41.txt", book, block_size=MIB)
+    cluster.hdfs.write(f"{folder}/in/_SUCCESS", b"hidden")
+    places = [f"hdfs://{folder}/i?", "-o", f"{cluster.default_fs}{folder}/out", "--record", tmp_path / "record"]
+    connection = ["--resource-manager", cluster.resource_manager.url, "--webhdfs", cluster.hdfs.url]
+    options = ["--on", "yarn", "--split-size", split_size, "--name", "it's {{mine}} $HOME"]
+    grass("run", "wordcount", *places, *connection, *options, env={"PATH": "/nowhere"})
+
+    found = counts(read(cluster, f"{folder}/out/part-00000"))
+    assert (found["the"], found) == (13_851, true_counts(book))
+    assert cluster.hdfs.status(f"{folder}/out/_SUCCESS")
+    assert cluster.hdfs.status(f"{folder}/out").permission == "755"
+    ended = application(cluster, tmp_path / "record")
+    assert (ended.final_status, ended.name) == ("SUCCEEDED", "it's {{mine}} $HOME")
+    # The sandbox's one DataNode is on its first node.
+    assert events(tmp_path / "record", "task_added")[0]["hosts"] == ["127.0.0.11"]
+
+
+def test_moby_dick_with_a_worker_killed_midway(cluster, start, tmp_path):
+    book = public_text("moby-dick.utf8.txt")
+    client = start("--policy", "none", "--workers", 1, "-o", tmp_path / "out", text=book, split_size="200kB")
+    pids = gated_pids(tmp_path)
+    wait_for(lambda: 0 < application(cluster, tmp_path / "record").progress < 1)
+    running = application(cluster, tmp_path / "record")
+    assert cluster.hdfs.status(f"{cluster.hdfs.home()}/.yarn-grass/{running.id}").permission == "700"
+    os.kill(pids[0], signal.SIGKILL)
+
+    assert client.wait() == 0
+    assert counts((tmp_path / "out" / "part-00000").read_bytes()) == true_counts(book.read_bytes())
+    assert len(events(tmp_path / "record", "slot_joined")) == 2
+    wait_for(lambda: all(map(is_gone, pids)))
+
+
+def test_a_hung_task_is_won_on_another_node(start, tmp_path):
+    client = start("--workers", 2, "--group-size", 2)
+    wait_for(lambda: (tmp_path / "reached").exists() or client.poll() is not None)
+    stdout, stderr = client.communicate()
+    assert client.returncode == 0, stderr
+    assert counts(stdout) == true_counts(TEXT)
+    assert len({slot["node"] for slot in events(tmp_path / "record", "slot_joined")}) == 2
+
+
+def test_idle_containers_are_given_back_and_ctrl_c_kills_the_rest(cluster, start, folder, tmp_path):
+    client = start("--policy", "none", "--workers", 3, "-o", f"hdfs://{folder}/out", split_size=500)
+    pids = gated_pids(tmp_path)
+    wait_for(lambda: any(slot["reason"]["code"] == "idle" for slot in events(tmp_path / "record", "slot_left")))
+    wait_for(lambda: sum(node.containers for node in cluster.resource_manager.nodes()) == 2)
+    client.send_signal(signal.SIGINT)
+
+    assert client.wait() == 130
+    assert application(cluster, tmp_path / "record").final_status == "KILLED"
+    assert cluster.hdfs.list_folder(folder) == []
+    wait_for(lambda: all(map(is_gone, pids)))
+
+
+def test_it_says_why_it_waits_and_that_an_operator_killed_it(cluster, start, tmp_path):
+    client = start("--", "-D", "mapreduce.job.queuename=small", "-D", "mapreduce.map.memory.mb=1536")
+    reason = "Each needs 1.5 GiB, and the queue"
+    wait_for(lambda: any(reason in line["message"] for line in events(tmp_path / "record", "waiting")))
+    waiting = application(cluster, tmp_path / "record")
+    assert waiting.queue.endswith("small")
+    cluster.resource_manager.kill(waiting.id)
+    assert f"{waiting.id} was killed" in client.communicate()[1].decode()
+    assert client.returncode == 1
+
+
+def test_files_modules_options_and_setup_all_reach_the_containers(folder, tmp_path):
+    (script, *arguments), expected = equipped_job(tmp_path)
+    assert counts(grass("run", script, "--on", "yarn", *arguments).stdout) == expected
+
+
+class ByFile(MRJob):
+    def mapper(self, _, line):
+        self.increment_counter("lines", "read")
+        yield jobconf_from_env("mapreduce.map.input.file"), os.environ["SECTION"]
+
+    def reducer(self, file, sections):
+        yield file, list(sections)
+
+
+def test_make_runner_with_local_and_hdfs_input_and_mrjob_confs_hadoop_section(cluster, folder, tmp_path):
+    conf = write(tmp_path / "conf", "runners: {hadoop: {cmdenv: {SECTION: hadoop}}, local: {cmdenv: {SECTION: local}}}")
+    unended, packed = write(tmp_path / "in" / "a", "1\n2"), write(tmp_path / "in" / "b.gz", gzip.compress(b"3\n"))
+    cluster.hdfs.write(f"{folder}/c", b"4\n")
+    job = ByFile(["-r", "hadoop", "-c", str(conf), str(tmp_path / "in"), f"hdfs://{folder}/c"])
+    with yarn_grass.make_runner(job) as runner:
+        runner.run()
+        assert dict(job.parse_output(runner.cat_output())) == {
+            f"file://{unended}": ["hadoop"] * 2,
+            f"file://{packed}": ["hadoop"],
+            f"{cluster.default_fs}{folder}/c": ["hadoop"],
+        }
+        assert runner.counters() == [{"lines": {"read": 4}}]
+
+
+def test_a_packed_environment_is_the_workers_python(folder, tmp_path):
+    write(tmp_path / "env" / "site" / "only_packed.py", "WORD = 'packed'")
+    script = f'#!/bin/sh\nPYTHONPATH=$(cd "${{0%/*}}/../site" && pwd) exec "{sys.executable}" -S "$@"'
+    write(tmp_path / "env" / "bin" / "python", script).chmod(0o755)
+    with tarfile.open(tmp_path / "env.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "env", ".")
+    job = write_job(
+        tmp_path,
+        """
+        class Job(MRJob):
+            def mapper(self, _, line):
+                import only_packed
+                yield only_packed.WORD, sys.flags.no_site
+        """,
+    )
+    done = grass("run", job, "--on", "yarn", "--python-archive", tmp_path / "env.tar.gz", stdin=b"x")
+    assert pairs(done.stdout) == [("packed", 1)]
+
+
+def test_a_jobs_error_reaches_the_user_and_the_application_fails(cluster, folder, tmp_path):
+    job = write_job(tmp_path, "class Job(MRJob):\n def mapper(self, _, line):\n  print('said', line); int(line)")
+    text = write(tmp_path / "in", "1\nx\n")
+    arguments = [job, text, "--on", "yarn", "-o", f"hdfs://{folder}/out", "--record", tmp_path / "record"]
+    stderr = grass("run", *arguments, status=1).stderr
+    for part in ("ValueError", "int(line)", f"{text} at offset 2", "said x"):
+        assert part in stderr
+    assert application(cluster, tmp_path / "record").final_status == "FAILED"
+    assert cluster.hdfs.list_folder(folder) == []
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "last_lines"),
+    [
+        (["--python", "python9"], 1, "Error: there is no python9 on 127.0.0.1"),
+        (["--", "--setup", "echo setup broke >&2; false"], 1, "its log ends:\nsetup broke"),
+        (["--queue", "absent"], 1, "unknown queue: absent"),
+        (["--worker-memory", "64GiB"], 2, "Lower --worker-memory"),
+        (["hdfs://elsewhere.invalid/in"], 2, "is not on this cluster's HDFS"),
+        (["-o", "hdfs:///tmp"], 2, "already exists"),
+    ],
+)
+def test_what_keeps_a_job_from_starting_is_named(folder, options, status, last_lines):
+    stderr = grass("run", "wordcount", "-", "--on", "yarn", *options, stdin=b"x", status=status).stderr
+    assert last_lines in stderr
+    assert "org.apache" not in stderr
+
+
+def test_a_local_run_reads_and_writes_hdfs(cluster, folder):
+    cluster.hdfs.write(f"{folder}/in", TEXT)
+    grass("run", "wordcount", f"hdfs://{folder}/in", "-o", f"hdfs://{folder}/out", "--split-size", 9000)
+    assert counts(read(cluster, f"{folder}/out/part-00000")) == true_counts(TEXT)

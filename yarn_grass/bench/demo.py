@@ -1,0 +1,90 @@
+"""`make demo`: counts words with one worker slowed from outside, without speculation and with it."""
+
+import tempfile
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+import click
+import psutil
+
+from yarn_grass.bench import corpus
+from yarn_grass.bench.timing import RUN, mrjob_counts, say, some_sandbox, timed
+from yarn_grass.errors import YarnGrassError
+from yarn_grass.exits import clean_exit
+from yarn_grass.mapreduce.run_options import PLACES
+from yarn_grass.sandbox import Sandbox
+from yarn_grass.sandbox.throttle import throttled
+from yarn_grass.units import format_size
+
+WORKERS = 3
+SLOWDOWN = 30
+
+
+class _OneSlowWorker:
+    """Slows the first worker seen running a task. The job is not told."""
+
+    def __init__(self, processes: Callable[[int], list[psutil.Process]]) -> None:
+        self._processes = processes
+        self.pids: list[int] = []
+
+    def around(self, client: int) -> AbstractContextManager[None]:
+        return throttled(partial(self._find, client), SLOWDOWN)
+
+    def _find(self, client: int) -> list[int]:
+        with suppress(psutil.Error):
+            for process in [] if self.pids else self._processes(client):
+                # A task is a fork of its worker, as a local worker is of the client.
+                parent = process.parent()
+                if parent and parent.pid != client and process.cmdline() == parent.cmdline():
+                    self.pids = [parent.pid]
+                    break
+        return self.pids
+
+
+def _local_processes(client: int) -> list[psutil.Process]:
+    return psutil.Process(client).children(recursive=True)
+
+
+def _container_processes(sandbox: Sandbox, hosts: list[str], _client: int) -> list[psutil.Process]:
+    processes = (process for host in hosts for process in sandbox.container_processes(host))
+    return [process for process in processes if "yarn_grass.pool.worker" in process.cmdline()]
+
+
+@click.command()
+@click.argument("text", required=False)
+@click.option("--on", type=click.Choice(PLACES), default="local")
+def main(text: str | None, on: str) -> None:
+    with clean_exit(), ExitStack() as stack:
+        described = text
+        if not text:
+            file = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="yarn-grass-")), "library.txt")
+            described = f"this Python's standard library ({format_size(file.write_bytes(corpus.standard_library()))})"
+            text = str(file)
+        processes: Callable[[int], list[psutil.Process]] = _local_processes
+        variables = {}
+        if on == "yarn":
+            sandbox = stack.enter_context(some_sandbox())
+            processes = partial(_container_processes, sandbox, [node.host for node in sandbox.status().nodes])
+            variables = sandbox.env()
+            say("Warming the cluster up, so that neither run pays for that")
+            timed([*RUN, "wordcount", text, "--on", on, "--workers", str(WORKERS)], variables)
+        print(f"Counting the words of {described}, with one of {WORKERS} workers slowed {SLOWDOWN} times.", flush=True)
+        seconds, counts = {}, {}
+        for policy in ("none", "grass"):
+            slow = _OneSlowWorker(processes)
+            command = [*RUN, "wordcount", text, "--on", on, "--workers", str(WORKERS), "--policy", policy]
+            seconds[policy], output = timed(command, variables, slow.around)
+            counts[policy] = mrjob_counts(output)
+            caveat = "" if slow.pids else "  (over before a worker could be slowed: give it more text)"
+            print(f"  --policy {policy:<6}{seconds[policy]:6.1f} s{caveat}", flush=True)
+        if counts["none"] != counts["grass"]:
+            raise YarnGrassError("The two runs' counts differ.")
+        words, distinct = sum(counts["none"].values()), len(counts["none"])
+        print(f"The counts agree: {words:,} words, {distinct:,} distinct.")
+        print(f"grass took {seconds['grass'] / seconds['none']:.0%} of the time.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""Timing whole commands, as their users would."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+from yarn_grass.errors import YarnGrassError
+from yarn_grass.sandbox import Sandbox
+
+RUN = (sys.executable, "-m", "yarn_grass", "run")
+
+
+def timed(
+    command: Sequence[str | Path],
+    variables: Mapping[str, str] | None = None,
+    meanwhile: Callable[[int], AbstractContextManager[object]] = nullcontext,
+) -> tuple[float, bytes]:
+    """Its wall time and its stdout. `meanwhile` is given its pid, and is open while it runs."""
+    started = time.monotonic()
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, env={**os.environ, **(variables or {})}) as process:
+        try:
+            with meanwhile(process.pid):
+                stdout, stderr = process.communicate()
+                seconds = time.monotonic() - started
+        except BaseException:
+            process.terminate()
+            process.communicate()
+            raise
+    if process.returncode:
+        raise YarnGrassError(f"{' '.join(map(str, command))} failed:\n{stderr[-3000:].decode(errors='replace')}")
+    return seconds, stdout
+
+
+def mrjob_counts(output: bytes) -> dict[str, int]:
+    return {json.loads(word): int(count) for word, count in (line.split(b"\t") for line in output.splitlines())}
+
+
+@contextmanager
+def some_sandbox() -> Iterator[Sandbox]:
+    """The user's, if it is up. Otherwise one that lasts for the block."""
+    if (theirs := Sandbox()).status().state == "up":
+        yield theirs
+        return
+    with tempfile.TemporaryDirectory(prefix="yarn-grass-") as folder:
+        ours = Sandbox(Path(folder), progress=say)
+        try:
+            ours.up()
+            yield ours
+        finally:
+            ours.down()
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
