@@ -19,7 +19,7 @@ from yarn_grass.sandbox.throttle import throttled
 from yarn_grass.units import format_size
 
 WORKERS = 3
-SLOWDOWN = 30
+SLOWDOWN = 8
 
 
 class _OneSlowWorker:

@@ -11,8 +11,8 @@ SECONDS_PER_LINE = 0.05
 
 class PacedJob(MRJob):
     def configure_args(self) -> None:
-        super().configure_args()
-        self.add_passthru_arg("--hang", type=int, metavar="TASK")
+        super().configure_args()  # type: ignore[no-untyped-call]
+        self.add_passthru_arg("--hang", type=int, metavar="TASK")  # type: ignore[no-untyped-call]
 
     def mapper(self, _: None, line: str) -> Iterator[tuple[str, int]]:
         task, attempt = jobconf_from_env("mapreduce.task.attempt.id").split("_")[-2:]
