@@ -1,4 +1,4 @@
-"""Sizes and durations as people type and read them."""
+"""Sizes, durations and shares as people type and read them."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,8 @@ _BYTES = {"": 1, "b": 1} | {
     for ending, base in (("", 1024), ("i", 1024), ("ib", 1024), ("b", 1000))
 }
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_QUANTITY = re.compile(r"\s*(\d{1,18}(?:\.\d*)?|\.\d+)\s*([a-z]*)\s*")
+_SHARES = {"": 1, "%": 0.01}
+_QUANTITY = re.compile(r"\s*(\d{1,18}(?:\.\d*)?|\.\d+)\s*([a-z%]*)\s*")
 
 
 def parse_size(text: str) -> int:
@@ -25,6 +26,19 @@ def parse_size(text: str) -> int:
 def parse_duration(text: str) -> float:
     """Seconds in `30`, `30s`, `500ms` or `5m`."""
     return _parse(text, _SECONDS, "a duration, such as 30s or 5m")
+
+
+def parse_share(text: str) -> float:
+    """The fraction in `25%` or `0.25`."""
+    if (share := _parse(text, _SHARES, "a share, such as 25%")) > 1:
+        raise UsageError(f"{text!r} is more than the whole. Write a share with its sign, as in 25%.")
+    return share
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def format_size(size: float) -> str:

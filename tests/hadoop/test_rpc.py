@@ -1,0 +1,40 @@
+"""The parsers. The tests of `run --on yarn` hold the rest against real daemons."""
+
+import pytest
+
+from yarn_grass.errors import ClusterError
+from yarn_grass.hadoop.rpc import yarn_messages as yarn
+from yarn_grass.hadoop.rpc.digest import answer
+from yarn_grass.hadoop.rpc.messages import Token
+from yarn_grass.hadoop.rpc.tokens import NO_CREDENTIALS, parse_token_file
+
+TOKEN_FILE = b"HDTS\0\x01" + b"\x01a" + b"\x8e\x01\x2c" + b"i" * 300 + b"\x02pw" + b"\x04KIND" + b"\x00" + b"\x00"
+
+
+def test_digest_md5_gives_the_figures_of_rfc_2831s_example():
+    challenge = b'realm="elwood.innosoft.com",nonce="OA6MG9tEQGm2hh",qop="auth",algorithm=md5-sess,charset=utf-8'
+    found = answer(challenge, "chris", "secret", "imap/elwood.innosoft.com", "OA6MHXh6VqTrRk")
+    assert b"response=d388dad90d4bbd760a152321f2143af7" in found.response
+    assert found.expected_reply == b"rspauth=ea40f60335c427b5527b84dbabcdfffd"
+
+
+def test_rpc_privacy_is_refused_by_name():
+    with pytest.raises(ClusterError, match=r"hadoop\.rpc\.protection"):
+        answer(b'realm="default",nonce="n",qop="auth-conf"', "user", "password", "/default", "nonce")
+
+
+def test_a_token_file():
+    assert parse_token_file(TOKEN_FILE) == [Token(b"i" * 300, b"pw", "KIND", "")]
+    assert parse_token_file(NO_CREDENTIALS) == []
+    assert "pw" not in repr(parse_token_file(TOKEN_FILE))
+
+
+def test_a_token_file_cut_anywhere_is_our_own_error():
+    for length in range(len(TOKEN_FILE) - 1):
+        with pytest.raises(ClusterError):
+            parse_token_file(TOKEN_FILE[:length])
+
+
+def test_a_containers_name_after_the_resource_manager_has_restarted():
+    attempt = yarn.ApplicationAttemptId(yarn.ApplicationId(7, 1700000000000), 1)
+    assert str(yarn.ContainerId(attempt, 3 * 2**40 + 2)) == "container_e03_1700000000000_0007_01_000002"

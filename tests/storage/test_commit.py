@@ -1,0 +1,31 @@
+import pytest
+
+from tests.running import write
+from yarn_grass.errors import YarnGrassError
+from yarn_grass.storage.commit import check_unchanged, commit
+from yarn_grass.storage.local import LocalLocation
+
+
+def test_a_part_that_is_not_the_size_its_task_reported_is_never_published(tmp_path):
+    top = LocalLocation.of(tmp_path)
+    part = LocalLocation.of(write(tmp_path / "staging" / "attempt", "cut"))
+    with pytest.raises(YarnGrassError, match=r"part-00000 .* nothing was committed"):
+        commit({"part-00000": (part, 99)}, top / "staging", top / "out", "run")
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_rename_does_not_replace_even_an_empty_folder(tmp_path):
+    top = LocalLocation.of(tmp_path)
+    for name in "ab":
+        (top / name).make_folder()
+    with pytest.raises(YarnGrassError, match="already exists"):
+        (top / "a").rename(top / "b")
+
+
+@pytest.mark.parametrize("files", [1, 30])
+def test_an_input_that_is_gone_has_changed(tmp_path, files):
+    entries = [LocalLocation.of(write(tmp_path / str(number), "x")).entry() for number in range(files)]
+    check_unchanged(entries)
+    (tmp_path / "0").unlink()
+    with pytest.raises(YarnGrassError, match="0 changed"):
+        check_unchanged(entries)
