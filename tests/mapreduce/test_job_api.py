@@ -1,5 +1,6 @@
 """mrjob's job API, through make_runner, with classes defined right here."""
 
+import atexit
 import bz2
 import gzip
 import io
@@ -433,4 +434,13 @@ def test_side_files_are_not_lost_without_a_word(text):
             os.mkdir(os.path.join(jobconf_from_env("mapreduce.task.output.dir"), "extra"))
 
     with pytest.raises(StepFailedException, match="does not commit"):
+        run_job(Job, text)
+
+
+def test_output_that_comes_too_late_is_not_lost_without_a_word(text):
+    class Job(MRJob):
+        def mapper_init(self):
+            atexit.register(self.stdout.write, b"late")
+
+    with pytest.raises(StepFailedException, match="after its last record"):
         run_job(Job, text)

@@ -1,5 +1,6 @@
 """Scripts, their files, their modules and mrjob.conf, through the command."""
 
+import gzip
 import sys
 
 import pytest
@@ -99,3 +100,32 @@ def test_what_keeps_a_worker_from_starting_is_named(arguments, status, message):
     stderr = grass("run", "wordcount", *arguments, status=status, stdin=b"x").stderr
     assert message in stderr
     assert "Traceback" not in stderr
+
+
+@pytest.mark.parametrize("method", ["mapper_init", "run_mapper"])
+def test_a_task_ends_as_a_python_process_would(tmp_path, method):
+    script = write_job(
+        tmp_path,
+        f"""
+        import atexit, gzip, logging.handlers
+        from concurrent.futures import ThreadPoolExecutor
+
+        class Job(MRJob):
+            def mapper(self, _, line):
+                pass
+
+            def {method}(self, *_):
+                Job.packed = gzip.open("{tmp_path}/side.gz", "wt")
+                Job.packed.write("kept")
+                logging.root.addHandler(logging.handlers.MemoryHandler(9, target=logging.StreamHandler()))
+                logging.warning("buffered")
+                atexit.register(self.increment_counter, "at", "exit")
+                Job.pool = ThreadPoolExecutor(1)
+                Job.pool.submit(time.sleep, 0.2)
+                Job.pool.submit(self.increment_counter, "in", "thread")
+        """,
+    )
+    stderr = grass("run", script, "--policy", "none", stdin=b"x").stderr
+    for part in ("at: exit=1", "in: thread=1", "buffered"):
+        assert part in stderr
+    assert gzip.decompress((tmp_path / "side.gz").read_bytes()) == b"kept"

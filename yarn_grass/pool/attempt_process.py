@@ -14,8 +14,9 @@ from pathlib import Path
 
 from yarn_grass.errors import InputError, UsageError, YarnGrassError
 from yarn_grass.pool.contract import AttemptContext, Handler, Json, TaskError
-from yarn_grass.pool.forking import describe_exit, fork, wind_down
+from yarn_grass.pool.forking import describe_exit, fork
 from yarn_grass.pool.messages import RECEIVE_BYTES, Unframer, frame
+from yarn_grass.pool.winding_down import wind_down
 from yarn_grass.storage.local import LocalLocation
 
 _LOG_TAIL_BYTES = 4000
@@ -106,7 +107,6 @@ def tail(log: Path) -> str:
 def _child(handler: Handler, payload: Json, context: AttemptContext, pipe: int, report_every_s: float) -> None:
     os.chdir(context.scratch / "work")
     os.environ["PWD"] = os.getcwd()
-    gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
     sending = threading.Lock()
 

@@ -1,6 +1,5 @@
 """Forking a child that runs one function and never returns to its parent's code."""
 
-import atexit
 import os
 import signal
 import sys
@@ -10,6 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from yarn_grass.errors import YarnGrassError
+from yarn_grass.pool.winding_down import disown_inherited, join_threads, wind_down
 
 _HANDLED = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
@@ -35,7 +35,7 @@ def fork(main: Callable[[], object], streams: Mapping[int, int], detach: Callabl
         for number in _HANDLED:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask - _HANDLED)
-        atexit._clear()
+        disown_inherited()
         _redirect(streams)
         main()
         status = 0
@@ -50,18 +50,12 @@ def fork(main: Callable[[], object], streams: Mapping[int, int], detach: Callabl
     finally:
         try:
             if sys.stdout is not inherited[1]:
+                if status == 0:
+                    join_threads()
                 wind_down()
         except BaseException:
             status = status or 1
         os._exit(status)
-
-
-def wind_down() -> None:
-    """What the interpreter would do on its way out, which os._exit skips."""
-    atexit._run_exitfuncs()
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        if stream and not getattr(stream, "closed", False):
-            stream.flush()
 
 
 def describe_exit(exit_code: int) -> str:

@@ -1,12 +1,8 @@
 """The pool's handler for map, merge and reduce tasks."""
 
-import gc
-import io
 import os
-import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +21,7 @@ from yarn_grass.mapreduce.task.streams import Reports, Sink
 from yarn_grass.mapreduce.task.substeps import Substeps
 from yarn_grass.mapreduce.tracebacks import users_traceback
 from yarn_grass.pool.contract import AttemptContext, Json, TaskError
+from yarn_grass.pool.winding_down import join_threads, wind_down
 from yarn_grass.storage import locate
 
 # At most two buffers are full at once. The rest of a worker's memory is for Python and for the job.
@@ -87,12 +84,15 @@ class _Task:
             (self._map if kind == "map" else self._fetch)(sorter.add)
             offsets = self._write_partitions(sorter)
             result = {"offsets": offsets} if self._payload["indexed"] else {}
+        # Now, since what the job does on its way out may still count, log or write.
+        join_threads()
+        wind_down()
+        self._substeps.check_nothing_came_late()
         if any(self._side_files.iterdir()):
             raise UsageError(
                 "The job wrote files in mapreduce.task.output.dir, which `run` does not commit. "
                 "Yield that data, or run the job with stock mrjob."
             )
-        _flush_open_files()
         counters = self._reports.finish(self._attempt.id, self._attempt.log_descriptor)
         size = self._output.stat().st_size
         target = locate(self._payload["folder"], self._cluster) / self._attempt.id
@@ -188,13 +188,3 @@ class _Task:
                     self.meter.beat()
                 offsets.append(file.tell())
         return offsets
-
-
-def _flush_open_files() -> None:
-    """A job may leave a file of its own for the interpreter's exit to flush, and an attempt has no such exit."""
-    sys.stdout.flush()
-    sys.stderr.flush()
-    for value in gc.get_objects():  # only those made since the fork
-        if type(value) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
-            with suppress(ValueError):  # closed or detached
-                value.flush()

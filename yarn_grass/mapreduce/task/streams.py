@@ -53,12 +53,20 @@ class Output(io.BufferedIOBase):
         if self._pending and not self._pending.endswith(b"\n"):
             self._pending += b"\n"
         self._pass_on()
+        self._sink = _too_late
 
     def _pass_on(self) -> None:
         if end := self._pending.rfind(b"\n") + 1:
             self._sink(bytes(self._pending[:end]))
             del self._pending[:end]
             self._meter.beat()
+
+
+def _too_late(_: bytes) -> NoReturn:
+    raise UsageError(
+        "The job wrote to self.stdout from a thread or an exit handler, after its last record. "
+        "Write that, or wait for the thread, in mapper_final() or reducer_final()."
+    )
 
 
 class NoStdin(io.RawIOBase):

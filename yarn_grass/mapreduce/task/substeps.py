@@ -42,6 +42,7 @@ class Substeps:
         self._meter = meter
         self._reports = reports
         self._budget = budget
+        self._outputs: list[Output] = []
         self._piped = partial(piped, meter=meter, max_line=max_line)
 
     def map(self, blocks: Iterator[Block], sink: Sink, raw_arguments: Sequence[str] = ()) -> None:
@@ -78,9 +79,13 @@ class Substeps:
         )
         self._reduce_groups(job, kind, _grouped(lines, read), output)
 
+    def check_nothing_came_late(self) -> None:
+        for output in self._outputs:
+            output.finish()
+
     def _start(self, kind: str, sink: Sink, arguments: Sequence[str] = ()) -> tuple[MRJob, Output]:
         sys.stdin = io.TextIOWrapper(io.BufferedReader(NoStdin()))
-        output = Output(sink, self._meter)
+        self._outputs.append(output := Output(sink, self._meter))
         return self._new_job(kind, arguments).sandbox(sys.stdin.buffer, output, self._reports), output
 
     def _can_hold(self, job: MRJob, write: object) -> bool:

@@ -1,0 +1,44 @@
+"""What the interpreter would do on its way out. A forked child ends with os._exit, which skips it all."""
+
+import atexit
+import gc
+import io
+import logging
+import sys
+import threading
+from contextlib import suppress
+
+# Until it is closed, what one of these has written is not a valid file.
+_UNFINISHED_UNTIL_CLOSED = {"gzip": "GzipFile", "bz2": "BZ2File", "lzma": "LZMAFile", "zipfile": "ZipFile"}
+
+
+def disown_inherited() -> None:
+    """In a new child: the parent's exit handlers, log handlers and open files are the parent's to finish."""
+    gc.freeze()
+    atexit._clear()
+    vars(logging)["_handlerList"].clear()
+    atexit.register(logging.shutdown)
+
+
+def join_threads() -> None:
+    """Only after success, since a failure may leave a thread stuck."""
+    vars(threading)["_shutdown"]()  # Unlike join(), this also tells idle executors to end.
+
+
+def wind_down() -> None:
+    atexit._run_exitfuncs()
+    _finish_open_files()
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        if stream and not getattr(stream, "closed", False):
+            stream.flush()
+
+
+def _finish_open_files() -> None:
+    packers = [getattr(sys.modules.get(module), name, None) for module, name in _UNFINISHED_UNTIL_CLOSED.items()]
+    # From the outside in, since each writes to the next.
+    layers = [io.TextIOWrapper, *packers, io.BufferedWriter, io.BufferedRandom]
+    depths = {id(layer): depth for depth, layer in enumerate(layers)}
+    files = [each for each in gc.get_objects() if id(type(each)) in depths]  # Frozen objects are not listed.
+    for file in sorted(files, key=lambda file: depths[id(type(file))]):
+        with suppress(ValueError, BrokenPipeError):  # closed or detached, or its reader has gone
+            file.close() if type(file) in packers else file.flush()
