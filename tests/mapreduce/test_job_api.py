@@ -5,7 +5,9 @@ import bz2
 import gzip
 import io
 import json
+import multiprocessing
 import os
+import signal
 import sys
 import zlib
 
@@ -444,3 +446,48 @@ def test_output_that_comes_too_late_is_not_lost_without_a_word(text):
 
     with pytest.raises(StepFailedException, match="after its last record"):
         run_job(Job, text)
+
+
+def test_a_mapper_behind_a_pre_filter_may_fork(tmp_path):
+    class Job(MRJob):
+        pool = None
+
+        def mapper_pre_filter(self):
+            return "cat"
+
+        def mapper(self, _, line):
+            self.pool = self.pool or multiprocessing.get_context("fork").Pool(1)
+
+        def mapper_final(self):
+            yield "answer", self.pool.apply(abs, [-1])
+
+    lines = write(tmp_path / "in", ("x" * 999 + "\n") * 2000)
+    assert run_job(Job, lines, "-D", "mapreduce.task.timeout=20000") == [("answer", 1)]
+
+
+def test_a_command_may_stop_reading_in_a_script_that_made_sigpipe_fatal(tmp_path):
+    class Job(MRJob):
+        def mapper_init(self):
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+
+        def mapper_pre_filter(self):
+            return "head -1"
+
+    assert run_job(Job, write(tmp_path / "in", "line\n" * 500_000)) == [(None, "line")]
+
+
+def test_a_cr_is_data_on_the_stdin_of_a_job_that_reads_it(text):
+    class Job(MRJob):
+        def mapper_final(self):
+            self.stdout.write(b"a\rb\n")
+
+        def mapper(self, _, line):
+            pass
+
+        def reducer(self, key, values):
+            pass
+
+        def run_reducer(self, step_num=0):
+            print(f"null\t{json.dumps(list(sys.stdin))}")
+
+    assert run_job(Job, text) == [(None, ["a\rb\n"])]

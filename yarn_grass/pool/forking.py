@@ -73,7 +73,7 @@ def _redirect(streams: Mapping[int, int]) -> None:
         os.close(source)
     # New objects too: the parent's may hold unwritten text, or belong to a test runner.
     stdin, stdout, stderr = (
-        open(0, encoding="utf-8", closefd=False),  # noqa: SIM115
+        open(0, encoding="utf-8", newline="\n", closefd=False),  # noqa: SIM115
         open(1, "w", encoding="utf-8", closefd=False),  # noqa: SIM115
         open(2, "w", 1, "utf-8", "backslashreplace", closefd=False),  # noqa: SIM115
     )

@@ -17,6 +17,7 @@ from yarn_grass.storage.location import CHUNK_BYTES
 
 def execute(arguments: Sequence[str]) -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and commands expect not to.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGPIPE})
     try:
         os.execvp(arguments[0], list(arguments))
     except OSError as error:
@@ -36,13 +37,8 @@ def piped(
     child_stdin, feed = os.pipe()
     output, child_stdout = os.pipe()
 
-    def detach() -> None:
-        for descriptor in (*_FEEDS, output):
-            os.close(descriptor)
-        _FEEDS.clear()
-
     _FEEDS.add(feed)
-    pid = fork(main, {0: child_stdin, 1: child_stdout}, detach)
+    pid = fork(main, {0: child_stdin, 1: child_stdout}, partial(os.close, output))
     os.close(child_stdin)
     os.close(child_stdout)
     # Not as a context manager: on an error the feeder may be stuck, and it ends with the attempt.
@@ -62,7 +58,16 @@ def piped(
 _FEEDS: set[int] = set()
 
 
+def _close_feeds() -> None:
+    while _FEEDS:
+        os.close(_FEEDS.pop())
+
+
+os.register_at_fork(after_in_child=_close_feeds)  # The job's own forks too, such as a multiprocessing.Pool.
+
+
 def _feed(blocks: Iterator[Block], descriptor: int, meter: Meter) -> None:
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGPIPE})  # Scripts often make it fatal, for the sake of `| head`.
     try:
         with suppress(BrokenPipeError):  # A command may stop reading, as `head` does.
             for block in blocks:
