@@ -129,3 +129,19 @@ def test_a_task_ends_as_a_python_process_would(tmp_path, method):
     for part in ("at: exit=1", "in: thread=1", "buffered"):
         assert part in stderr
     assert gzip.decompress((tmp_path / "side.gz").read_bytes()) == b"kept"
+
+
+def test_what_the_module_did_in_the_client_is_not_done_twice_in_a_task(tmp_path):
+    script = write_job(
+        tmp_path,
+        """
+        import logging, multiprocessing
+        multiprocessing.set_start_method("spawn")
+        logging.root.addHandler(logging.StreamHandler())
+
+        class Job(MRJob):
+            def mapper(self, _, line):
+                yield line, len(logging.root.handlers)
+        """,
+    )
+    assert pairs(grass("run", script, stdin=b"x").stdout) == [("x", 1)]

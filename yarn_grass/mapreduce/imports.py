@@ -15,12 +15,22 @@ from pathlib import Path
 from yarn_grass.mapreduce.job_source import JobSource
 
 _ALWAYS_SENT = ("mrjob", "yarn_grass")
+_STATEFUL_STANDARD_MODULES = {"concurrent", "ctypes", "logging", "multiprocessing", "threading"}
 
 
 @dataclass
 class Imports:
     own: dict[str, list[Path]] = field(default_factory=dict)  # by top-level name: a file, or a package's folders
     libraries: set[str] = field(default_factory=set)
+
+    @property
+    def may_leave_state(self) -> bool:
+        """Whether running the job's module may have left this process unfit to fork and run it again.
+
+        OpenMP's threads would be missing, a log would have two handlers, and a registry would refuse a second entry.
+        """
+        tops = {name.partition(".")[0] for name in self.libraries}
+        return bool(tops - sys.stdlib_module_names or tops & _STATEFUL_STANDARD_MODULES)
 
     def copy_own(self, folder: Path) -> None:
         skipped = shutil.ignore_patterns("__pycache__", ".*")

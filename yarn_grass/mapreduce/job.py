@@ -42,16 +42,16 @@ class PreparedJob:
         self.queue = options.queue or self.mrjob.jobconf_text("mapreduce.job.queuename")
         asked_memory = max(self.mrjob.task_memory_mb * MIB, _LEAST_JOBCONF_MEMORY)
         self.memory = options.worker_bytes or (asked_memory if self.mrjob.task_memory_mb > 0 else GIB)
-        self.launch = self._launch(options)
         # Like mrjob's default inline runner, keep the caller's own class, with whatever a test has patched.
         runs_inline = not script and job.options.runner != "local"
-        self.inherits_class = not self.launch.python and (runs_inline or not self.source)
+        self.inherits_class = not self._needs_new_python(options) and (runs_inline or not self.source)
         if not self.source and not self.inherits_class:
             raise UsageError(
                 f"{type(job).__qualname__} is defined in a function or a notebook, where only a fork of this process "
                 "can find it. For YARN, setup, py_files or another Python, move it to the top level of a file."
             )
         self._imports = find_imports(self.source) if self.source and not self.inherits_class else Imports()
+        self.launch = self._launch(options)
 
     def fill(self, bundle: Path, cluster: Cluster) -> None:
         self.files.gather(bundle / "files", cluster)
@@ -74,18 +74,22 @@ class PreparedJob:
             "module_path": [os.path.abspath(folder) for folder in sys.path if not is_library(f"{folder}/x")],
         }
 
+    def _needs_new_python(self, options: RunOptions) -> bool:
+        """Whether something has to happen before Python starts, so that a fork will not do."""
+        values = self.mrjob.values
+        another = self.on == "yarn" or self._named_python(options) or values["task_python_bin"] or values["python_bin"]
+        return bool(another or self.files.setup or (values["cmdenv"] and self.source))
+
     def _launch(self, options: RunOptions) -> Launch:
         values = self.mrjob.values
         variables = {str(name): str(value) for name, value in values["cmdenv"].items()}
+        if not self._needs_new_python(options) and not self._imports.may_leave_state:
+            return Launch((), (), variables)
         named = self._named_python(options)
         master_python = named or values["python_bin"]
         python = named or values["task_python_bin"] or master_python
-        if self.on == "local":
-            # A fork will do unless something has to happen before Python starts.
-            if not python and not self.files.setup and not (variables and self.source):
-                return Launch((), (), variables)
-            if python and "/" in python[0] and os.path.exists(python[0]):
-                python = [os.path.abspath(python[0]), *python[1:]]
+        if self.on == "local" and python and "/" in python[0] and os.path.exists(python[0]):
+            python = [os.path.abspath(python[0]), *python[1:]]
         default = [sys.executable if self.on == "local" else "python3"]
         shell = values["sh_bin"] or Launch.shell
         return Launch(python or default, master_python or default, variables, self.files.setup, shell)
