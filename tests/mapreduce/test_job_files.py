@@ -1,6 +1,7 @@
 """Scripts, their files, their modules and mrjob.conf, through the command."""
 
 import gzip
+import subprocess
 import sys
 
 import pytest
@@ -145,3 +146,27 @@ def test_what_the_module_did_in_the_client_is_not_done_twice_in_a_task(tmp_path)
         """,
     )
     assert pairs(grass("run", script, stdin=b"x").stdout) == [("x", 1)]
+
+
+def test_a_plain_script_reads_back_its_own_pickled_classes(tmp_path):
+    source = """
+import yarn_grass
+from mrjob.job import MRJob
+from mrjob.protocol import PickleProtocol
+
+class Point:
+    pass
+
+class Job(MRJob):
+    OUTPUT_PROTOCOL = PickleProtocol
+
+    def mapper(self, _, line):
+        yield line, Point()
+
+if __name__ == "__main__":
+    job = Job(["-r", "local"]).sandbox(stdin=[b"x"])
+    with yarn_grass.make_runner(job) as runner:
+        runner.run()
+        print(type(dict(job.parse_output(runner.cat_output()))["x"]) is Point)
+"""
+    assert subprocess.check_output([sys.executable, write(tmp_path / "driver.py", source)]) == b"True\n"

@@ -6,7 +6,7 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from operator import attrgetter
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType, ModuleType
 from typing import NoReturn
 
 from mrjob.job import MRJob
@@ -72,6 +72,7 @@ class JobSource:
             module.__name__ = "__job__" if name == "__main__" else name
             sys.modules[module.__name__] = module
             exec(code, vars(module))
+            _restore_name(module, name)
             found: type[MRJob] = attrgetter(self.class_name)(module)
             return found
         module.__name__ = name
@@ -91,6 +92,14 @@ class JobSource:
             f"{self.path} defines {f'several jobs ({names})' if leaves else 'no MRJob'} and runs none. "
             'End it with: if __name__ == "__main__": YourJob.run()'
         )
+
+
+def _restore_name(module: ModuleType, name: str) -> None:
+    """A pickle names a class by its module, and the caller knows that module by its true name."""
+    for value in vars(module).values():
+        if isinstance(value, type | FunctionType) and value.__module__ == module.__name__:
+            value.__module__ = name
+    module.__name__ = name
 
 
 def _started_by(code: CodeType, namespace: dict[str, object]) -> type[MRJob] | None:
