@@ -70,3 +70,12 @@ def test_a_jobs_text_cannot_steer_the_terminal(tmp_path):
     stderr = grass("run", script, stdin=b"\x1b[2J", status=1).stderr
     assert "ValueError: \\x1b[2J" in stderr
     assert "\x1b" not in stderr
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [(" def run_job(self): pass", "overrides run_job"), ("Job(['--cmdenv=A=1']).execute()", "arguments of its own")],
+)
+def test_a_script_that_drives_its_own_job_is_refused(tmp_path, more, message):
+    script = write_job(tmp_path, f"class Job(MRJob):\n def mapper(self, _, line): pass\n{more}")
+    assert message in grass("run", script, status=2).stderr

@@ -29,6 +29,11 @@ def job_from_command_line(
         job = source.load(source.compile())()
     if job.is_task():
         raise UsageError("--mapper, --combiner and --reducer are for the tasks of a job. Leave them out.")
+    if type(job).run_job is not MRJob.run_job:
+        raise UsageError(
+            f"{type(job).__name__} overrides run_job(), which `run` would skip. "
+            "Call yarn_grass.make_runner(self) in that method, and start the script with Python."
+        )
     return job, source
 
 

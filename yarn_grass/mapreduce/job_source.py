@@ -1,6 +1,7 @@
 """Finding a job's code, and running it afresh to get its class."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
@@ -106,12 +107,18 @@ def _started_by(code: CodeType, namespace: dict[str, object]) -> type[MRJob] | N
     """mrjob's own tasks run the main block too, and it may choose the class or set globals first."""
     started: list[type[MRJob]] = []
 
-    def stop(job: MRJob, *_: object, **__: object) -> NoReturn:
+    def stop(job: MRJob, args: Sequence[str] | None = None) -> NoReturn:
+        from_subclass = sys._getframe(1).f_code.co_name == "__init__"  # which will do the same when it is called again
+        if args is not None and list(args) != sys.argv[1:] and not from_subclass:
+            raise UsageError(
+                f"{code.co_filename} makes {type(job).__name__} with arguments of its own, which `run` would lose. "
+                f"Start it with {type(job).__name__}.run(), or call yarn_grass.make_runner(job) in the script."
+            )
         started.append(type(job))
         raise _Reached
 
     initialise = MRJob.__init__
-    MRJob.__init__ = stop  # type: ignore[assignment]
+    MRJob.__init__ = stop  # type: ignore[method-assign]
     try:
         exec(code, namespace)
     except _Reached:
