@@ -367,7 +367,7 @@ def test_the_number_of_reducers_is_honoured_and_each_part_is_sorted(tmp_path):
         assert part.read_text().splitlines() == sorted(part.read_text().splitlines()) != []
 
 
-def test_a_reducer_with_a_final_sees_every_key_however_large_the_shuffle(tmp_path):
+def test_a_reducer_with_state_sees_every_key_however_large_the_shuffle(tmp_path):
     class Spread(MRJob):
         def mapper(self, _, line):
             yield from ((number, "x" * 1000) for number in range(6000))
@@ -379,7 +379,16 @@ def test_a_reducer_with_a_final_sees_every_key_however_large_the_shuffle(tmp_pat
         def reducer_final(self):
             yield "keys", self.keys
 
+    class First(Spread):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.wanted = ["first"]
+
+        def reducer(self, key, values):
+            return [(self.wanted.pop(), key)] if self.wanted else ()
+
     line = write(tmp_path / "in", "x")
+    assert run_job(First, line, workers=2) == [("first", 0)]
     run_job(Spread, line, record=tmp_path / "record", workers=2)
     assert events(tmp_path / "record", "stage_added")[-1]["tasks"] == 2
     assert run_job(Top, line, workers=2) == [("keys", 6000)]

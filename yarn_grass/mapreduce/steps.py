@@ -127,7 +127,7 @@ def _must_see_all_keys(job: MRJob, number: int, reducer: Substep) -> bool:
     functions = job.steps()[number]
     if functions["reducer_init"] or functions["reducer_final"] or reducer.pre_filter or not reducer.in_process:
         return True
-    return not is_keyed(job.pick_protocols(number, "reducer")[0])
+    return _overrides(job, "__init__") or not is_keyed(job.pick_protocols(number, "reducer")[0])
 
 
 def _phase(jobconf: Jobconf, name: str) -> Phase:
