@@ -79,3 +79,24 @@ def test_a_jobs_text_cannot_steer_the_terminal(tmp_path):
 def test_a_script_that_drives_its_own_job_is_refused(tmp_path, more, message):
     script = write_job(tmp_path, f"class Job(MRJob):\n def mapper(self, _, line): pass\n{more}")
     assert message in grass("run", script, status=2).stderr
+
+
+needs_full_device = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
+
+
+def _in_shell(redirection, folder):
+    command = ["sh", "-c", f'"$@" {redirection}', "sh", *COMMAND, "run", "wordcount", write(folder / "in", "a")]
+    return subprocess.run(command, capture_output=True)
+
+
+@pytest.mark.parametrize("redirection", ["<&- 2>&-", pytest.param("2>/dev/full", marks=needs_full_device)])
+def test_the_job_needs_neither_stdin_nor_stderr(tmp_path, redirection):
+    done = _in_shell(redirection, tmp_path)
+    assert (done.returncode, done.stdout) == (0, b'"a"\t1\n')
+
+
+@needs_full_device
+def test_a_result_that_cannot_be_written_is_one_line(tmp_path):
+    done = _in_shell(">/dev/full", tmp_path)
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith(b"Error: Cannot write the result to stdout: No space")

@@ -1,6 +1,7 @@
 """yarn-grass run"""
 
 import sys
+from collections.abc import Iterable
 from contextlib import closing
 from typing import Any
 
@@ -12,6 +13,7 @@ from yarn_grass.errors import YarnGrassError
 from yarn_grass.mapreduce.command_line import as_job_code, job_from_command_line
 from yarn_grass.mapreduce.run_options import PLACES, RunOptions
 from yarn_grass.mapreduce.runner import Runner
+from yarn_grass.pool.forking import fill_closed_streams
 from yarn_grass.report.progress import ProgressDisplay, printable
 from yarn_grass.scheduling.policies import DEFAULT_POLICY, POLICIES
 from yarn_grass.settings import Settings
@@ -63,6 +65,7 @@ def command(
     JOB is a script, a module's name, or a bundled job such as `wordcount`. Each INPUT is a file, a folder or a
     pattern, local or hdfs://. With none, or with -, it is stdin.
     """
+    fill_closed_streams()
     options = RunOptions(**flags)
     mr_job, script = job_from_command_line(job, inputs, output_dir, job_options)
     if not mr_job.options.args and sys.stdin.isatty():
@@ -76,5 +79,15 @@ def command(
         except (StepFailedException, OSError) as error:
             raise (error if isinstance(error, YarnGrassError) else YarnGrassError(printable(str(error)))) from None
         if mr_job._should_cat_output():
-            sys.stdout.buffer.writelines(runner.cat_output())
-            sys.stdout.buffer.flush()
+            _print_result(runner.cat_output())
+
+
+def _print_result(chunks: Iterable[bytes]) -> None:
+    try:
+        # Not sys.stdout, which would keep what it could not write, and fail again at exit.
+        with open(1, "wb", closefd=False) as stdout:
+            stdout.writelines(chunks)
+    except BrokenPipeError:
+        raise  # click ends quietly
+    except OSError as error:
+        raise YarnGrassError(f"Cannot write the result to stdout: {error.strerror}. Send it elsewhere.") from None

@@ -20,6 +20,7 @@ from yarn_grass.mapreduce.execution import Execution
 from yarn_grass.mapreduce.job import PreparedJob
 from yarn_grass.mapreduce.job_source import INHERITED, JobSource
 from yarn_grass.mapreduce.run_options import RunOptions
+from yarn_grass.pool.forking import fill_closed_streams
 from yarn_grass.records import Line, Listener
 from yarn_grass.records.files import RecordWriter
 from yarn_grass.records.recorder import Recorder
@@ -86,6 +87,7 @@ class Runner:
         script: JobSource | None = None,
         display: Listener | None = None,
     ) -> None:
+        fill_closed_streams()
         self._job = job
         self._options = options
         self._prepared = PreparedJob(job, options, script)

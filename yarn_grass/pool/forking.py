@@ -58,6 +58,16 @@ def fork(main: Callable[[], object], streams: Mapping[int, int], detach: Callabl
         os._exit(status)
 
 
+def fill_closed_streams() -> None:
+    """A daemon or `<&-` leaves 0, 1 or 2 free, and a socket that took it would be lost to a child's streams."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(number, "w" if number else "r", closefd=False))  # noqa: SIM115
+
+
 def describe_exit(exit_code: int) -> str:
     if exit_code >= 0:
         return f"exited with status {exit_code}"

@@ -1,5 +1,6 @@
 """A job's progress on stderr, from its record's lines: a bar on a terminal, plain lines otherwise."""
 
+import os
 import sys
 import time
 from typing import TYPE_CHECKING
@@ -60,8 +61,14 @@ class ProgressDisplay:
         self._copies: set[str] = set()
 
     def show(self, line: Line) -> None:
-        if self._quiet:
-            return
+        try:
+            if not self._quiet:
+                self._show(line)
+        except OSError:  # A full disk or a reader that has gone is no reason to lose the job.
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), 2)
+
+    def _show(self, line: Line) -> None:
         match line["event"]:
             case "counters":
                 for group, counts in sorted(line["counters"].items()):
