@@ -8,6 +8,7 @@ import json
 import multiprocessing
 import os
 import random
+import resource
 import signal
 import sys
 import zlib
@@ -512,3 +513,13 @@ def test_tasks_do_not_repeat_one_anothers_numpy_draws(text, monkeypatch):
             yield generator.random(), None
 
     assert len(dict(run_job(Job, text, split_size=4))) == 3
+
+
+def test_a_disk_with_no_room_is_not_blamed_on_the_job(text):
+    class Job(MRJob):
+        def mapper(self, _, line):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+            yield line, "x" * 100_000
+
+    with pytest.raises(StepFailedException, match=r"times\. Cannot write in .*TMPDIR"):
+        run_job(Job, text)

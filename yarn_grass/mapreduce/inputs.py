@@ -1,8 +1,8 @@
 """A job's input files: found, checked, and for YARN, uploaded."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import repeat, takewhile
 from pathlib import Path
 from typing import IO
 
@@ -14,7 +14,7 @@ from yarn_grass.mapreduce.task.reader import PieceReader, Reading
 from yarn_grass.storage import locate
 from yarn_grass.storage.commit import check_unchanged
 from yarn_grass.storage.local import LocalLocation
-from yarn_grass.storage.location import Entry, Location
+from yarn_grass.storage.location import CHUNK_BYTES, Entry, Location
 from yarn_grass.storage.patterns import find_files
 from yarn_grass.units import MIB
 
@@ -89,9 +89,9 @@ def _contents(entries: Sequence[Entry]) -> Iterator[bytes]:
 
 def _spooled(stream: IO[bytes], file: Path) -> list[Entry]:
     file.parent.mkdir(parents=True, exist_ok=True)
-    with open(file, "wb") as copy:
-        if hasattr(stream, "read"):
-            shutil.copyfileobj(stream, copy)
-        else:  # mrjob's sandbox() takes any iterable of lines.
-            copy.writelines(line.removesuffix(b"\n") + b"\n" for line in stream)
-    return find_files(LocalLocation.of(file))
+    copy = LocalLocation.of(file)
+    if hasattr(stream, "read"):
+        copy.write(takewhile(len, map(stream.read, repeat(CHUNK_BYTES))))
+    else:  # mrjob's sandbox() takes any iterable of lines.
+        copy.write(line.removesuffix(b"\n") + b"\n" for line in stream)
+    return find_files(copy)

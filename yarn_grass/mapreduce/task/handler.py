@@ -1,5 +1,6 @@
 """The pool's handler for map, merge and reduce tasks."""
 
+import errno
 import os
 import traceback
 from collections.abc import Callable, Iterator
@@ -19,7 +20,7 @@ from yarn_grass.mapreduce.task.reader import PieceReader, Reading
 from yarn_grass.mapreduce.task.sorter import Sorter
 from yarn_grass.mapreduce.task.streams import Reports, Sink
 from yarn_grass.mapreduce.task.substeps import Substeps
-from yarn_grass.mapreduce.tracebacks import users_traceback
+from yarn_grass.mapreduce.tracebacks import raised_by_us, users_traceback
 from yarn_grass.pool.contract import AttemptContext, Json, TaskError
 from yarn_grass.pool.winding_down import join_threads, wind_down
 from yarn_grass.storage import locate
@@ -30,6 +31,7 @@ _MAX_LINE_SHARE = 8
 # How much of a task's progress each phase stands for.
 _MAP_SHARE = 0.95
 _FETCH_SHARE = 0.2
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class MapReduceHandler:
@@ -48,6 +50,9 @@ class MapReduceHandler:
         except YarnGrassError:
             raise
         except BaseException as error:  # sys.exit() too: the rest of the input would go unread.
+            if isinstance(error, OSError) and error.errno in _NO_ROOM and raised_by_us(error):
+                remedy = "Free some space there. Locally, TMPDIR names another place."
+                raise TaskError(f"Cannot write in {attempt.scratch}: {error.strerror}. {remedy}") from None
             where = task.meter.where()
             summary = traceback.format_exception_only(error)[-1].strip()
             story = f"The job raised an error {where}:" if where else "The job raised an error:"
