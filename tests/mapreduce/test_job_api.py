@@ -4,11 +4,14 @@ import atexit
 import bz2
 import gzip
 import io
+import itertools
 import json
 import multiprocessing
 import os
 import random
 import resource
+import selectors
+import shutil
 import signal
 import sys
 import zlib
@@ -523,3 +526,18 @@ def test_a_disk_with_no_room_is_not_blamed_on_the_job(text):
 
     with pytest.raises(StepFailedException, match=r"times\. Cannot write in .*TMPDIR"):
         run_job(Job, text)
+
+
+@pytest.mark.parametrize(("owner", "name"), [(selectors.DefaultSelector, "register"), (shutil, "rmtree")])
+def test_ctrl_c_at_an_awkward_moment_still_leaves_nothing(text, tmp_path, monkeypatch, owner, name):
+    original, caller, calls = getattr(owner, name), os.getpid(), itertools.count(1)
+
+    def interrupted_once(*arguments, **options):
+        if os.getpid() == caller and next(calls) == 2:
+            raise KeyboardInterrupt
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, interrupted_once)
+    with pytest.raises(KeyboardInterrupt):
+        run_job(WordCount, text, "--local-tmp-dir", tmp_path / "temporary", "-o", tmp_path / "temporary" / "out")
+    assert set(os.listdir(tmp_path / "temporary")) <= {"out"}

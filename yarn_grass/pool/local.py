@@ -93,10 +93,12 @@ class LocalLauncher:
 
     def _end(self, pids: list[int]) -> None:
         for pid in pids:
-            os.kill(pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):  # Ctrl-C may have come just as it was reaped.
+                os.kill(pid, signal.SIGKILL)
         _kill_sessions(set(pids))
         for pid in pids:
-            os.waitpid(pid, 0)
+            with suppress(ChildProcessError):
+                os.waitpid(pid, 0)
 
 
 def _kill_sessions(leaders: set[int]) -> None:

@@ -139,5 +139,6 @@ class Switchboard:
         self._strangers.pop(peer, None)
         self._workers.pop(peer.name or "", None)
         if peer.connection.fileno() >= 0:
-            self._selector.unregister(peer.connection)
+            with suppress(KeyError):  # Ctrl-C may have come in the middle of registering it.
+                self._selector.unregister(peer.connection)
             peer.connection.close()

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from yarn_grass.errors import YarnGrassError
@@ -78,14 +78,20 @@ class LocalLocation(Location):
             os.rename(self.path, target.path)
 
     def delete(self) -> None:
-        shutil.rmtree(self.path, ignore_errors=True)
-        if os.path.isdir(self.path):
-            # Archives and jobs can leave folders that their owner may not write to.
-            for folder, children, _ in os.walk(self.path):
-                for child in (Path(folder, name) for name in children):
+        try:
+            shutil.rmtree(self.path, ignore_errors=True)
+        finally:  # Ctrl-C in the middle of clearing up must not leave the rest.
+            if os.path.isdir(self.path):
+                self._open_up_folders()
+                shutil.rmtree(self.path, ignore_errors=True)
+
+    def _open_up_folders(self) -> None:
+        """Archives and jobs can leave folders that their owner may not write to."""
+        for folder, children, _ in os.walk(self.path):
+            for child in (Path(folder, name) for name in children):
+                with suppress(OSError):  # gone by now, or another user's
                     if not child.is_symlink():
                         child.chmod(0o700)
-            shutil.rmtree(self.path, ignore_errors=True)
 
     @contextmanager
     def _explaining(self, action: str) -> Iterator[None]:
