@@ -100,3 +100,12 @@ def test_a_result_that_cannot_be_written_is_one_line(tmp_path):
     done = _in_shell(">/dev/full", tmp_path)
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1].startswith(b"Error: Cannot write the result to stdout: No space")
+
+
+@pytest.mark.parametrize(
+    ("written", "named", "remedy"),
+    [("utf-16-be", "utf-16-le", "utf-16"), ("utf-32-le", "utf-16", "utf-32"), ("utf-8", "cp1252", "utf-8")],
+)
+def test_an_encoding_that_the_files_bom_contradicts_is_refused(written, named, remedy):
+    done = grass("run", "wordcount", "--encoding", named, stdin="\ufeffé".encode(written), status=1)
+    assert f"Read it with --encoding {remedy}." in done.stderr

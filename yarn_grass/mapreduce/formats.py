@@ -23,9 +23,10 @@ _FORMATS = {
     "a tar archive": ((".tar", ".tgz"), rb".{257}ustar(?:\x00|  \x00)"),
 }
 _UNMARKED = {".gz": rb"\x1f\x8b\x08", ".bz2": rb"BZh[1-9]1AY&SY"}
-_WIDE_MARKS = {
+_BYTE_ORDER_MARKS = {
     "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
     "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+    "utf-8": (codecs.BOM_UTF8,),
 }
 _STATEFUL_ENCODINGS = ("iso2022", "utf-7", "hz")
 
@@ -45,9 +46,11 @@ def check_start(name: str, start: bytes, encoding: str | None) -> None:
     for suffix, magic in _UNMARKED.items():
         if re.match(magic, start):
             raise InputError(f"{name} is compressed, and its name does not say so. Rename it to end in {suffix}.")
-    marked = next((wide for wide, marks in _WIDE_MARKS.items() if start.startswith(marks)), None)
-    if marked and not (encoding or "").startswith(marked):
-        raise InputError(f"{name} is {marked.upper()} text. Read it with --encoding {marked}.")
+    for marked, marks in _BYTE_ORDER_MARKS.items():
+        if mark := next(filter(start.startswith, marks), None):
+            if not _reads_as_a_mark(mark, encoding or "utf-8"):
+                raise InputError(f"{name} is {marked.upper()} text. Read it with --encoding {marked}.")
+            return
 
 
 def canonical_encoding(name: str) -> str:
@@ -74,6 +77,13 @@ def as_utf8(chunks: Iterable[bytes], encoding: str, name: str, offset: int = 0) 
                 f"{name} is not {encoding} near byte {place:,} ({getattr(error, 'reason', error)}). Check --encoding."
             ) from None
         offset += len(chunk or b"")
+
+
+def _reads_as_a_mark(mark: bytes, encoding: str) -> bool:
+    try:
+        return mark.decode(encoding) in ("", "\ufeff")
+    except UnicodeError:
+        return False
 
 
 def _unreadable(name: str, description: str) -> InputError:
