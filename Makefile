@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 # Without cached bytecode, every command that a test or benchmark runs would compile the package first.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-yarn test lint bench bench-hang clean
+.PHONY: demo demo-yarn test lint bench bench-hang bench-watch bench-watch-scale clean
 
 demo: $(INSTALLED)
 	@$(BIN)/python -m yarn_grass.bench.demo $(if $(INPUT),"$(INPUT)")
@@ -26,6 +26,12 @@ bench: $(INSTALLED)
 
 bench-hang: $(INSTALLED)
 	@$(BIN)/python -m yarn_grass.bench.hang
+
+bench-watch: $(INSTALLED)
+	@$(BIN)/python -m yarn_grass.bench.watch_jobs
+
+bench-watch-scale: $(INSTALLED)
+	@$(BIN)/python -m yarn_grass.bench.watch_scale
 
 clean:
 	rm -rf .venv build dist *.egg-info

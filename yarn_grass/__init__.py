@@ -6,12 +6,13 @@ The names here are the whole public API. Every module under this one is private.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from yarn_grass.version import __version__
+
 if TYPE_CHECKING:
     from yarn_grass.errors import YarnGrassError
     from yarn_grass.mapreduce.runner import make_runner
 
-__version__ = "0.1.0"
-__all__ = ["YarnGrassError", "make_runner"]
+__all__ = ["YarnGrassError", "__version__", "make_runner"]
 
 _HOMES = {"YarnGrassError": "yarn_grass.errors", "make_runner": "yarn_grass.mapreduce.runner"}
 

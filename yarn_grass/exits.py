@@ -38,6 +38,9 @@ def clean_exit() -> Iterator[None]:
 
 def _stop(signal_number: int, _frame: FrameType | None) -> None:
     # A second Ctrl-C must not cut the clean-up short. Every step of that has its own timeout.
-    for number in _STOP_SIGNALS:
-        signal.signal(number, lambda *_: None)
+    unwinding = sys.exc_info()[1]
+    while unwinding:
+        if isinstance(unwinding, _Stopped):
+            return
+        unwinding = unwinding.__context__
     raise _Stopped(signal_number)

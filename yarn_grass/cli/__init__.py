@@ -4,10 +4,10 @@ from importlib import import_module
 
 import click
 
-from yarn_grass import __version__
 from yarn_grass.exits import clean_exit
+from yarn_grass.version import __version__
 
-_COMMANDS = ("run", "sandbox")
+_COMMANDS = ("run", "watch", "doctor", "sandbox")
 
 
 class _LazyGroup(click.Group):

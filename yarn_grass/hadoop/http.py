@@ -1,15 +1,19 @@
 """The one path that every HTTP request takes: timeout, identity, safe retries and error decoding."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from http.cookiejar import DefaultCookiePolicy
 from typing import Any
 from urllib.parse import urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from yarn_grass.errors import ClusterError
 
 _RETRY_WAITS_S = (0.2, 1.0)
+_KEPT_CONNECTIONS = 32
 _RPC_PORT_REPLY = "Hadoop IPC port"
 
 
@@ -29,7 +33,9 @@ class RemoteError(ClusterError):
 class Service:
     """One of Hadoop's web services. `remedy` says what to do when it cannot be reached."""
 
-    def __init__(self, name: str, url: str, user: str, timeout_s: float, remedy: str) -> None:
+    def __init__(self, name: str, url: str, user: str, timeout_s: float, remedy: str, retry: bool = True) -> None:
+        """A caller that polls, and counts its requests, turns `retry` off."""
+        self._retry_waits_s = _RETRY_WAITS_S if retry else ()
         self.name = name
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         self.user = user
@@ -38,6 +44,9 @@ class Service:
         self._session = requests.Session()
         # Like Hadoop's own tools, ignore http_proxy and .netrc.
         self._session.trust_env = False
+        # YARN's proxy sets a cookie for each application, and a service sees millions.
+        self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        self._session.mount("http://", HTTPAdapter(pool_maxsize=_KEPT_CONNECTIONS))
 
     def request(
         self,
@@ -48,6 +57,7 @@ class Service:
         body: object = None,
         content: bytes | Iterable[bytes] | None = None,
         accept: str = "application/json, */*;q=0.5",
+        cookies: dict[str, str] | None = None,
         stream: bool = False,
         follow: bool = True,
         repeatable: bool = False,
@@ -59,9 +69,11 @@ class Service:
         url = self.url + path if path.startswith("/") else path
         identity = {} if "user.name=" in url else {"user.name": self.user}
         headers = {"X-XSRF-Header": "yarn-grass", "Accept": accept}
+        if cookies:
+            headers["Cookie"] = "; ".join(f"{name}={value}" for name, value in cookies.items())
         if content is not None:
             headers["Content-Type"] = "application/octet-stream"
-        waits = list(_RETRY_WAITS_S if method == "GET" or repeatable else ())
+        waits = list(self._retry_waits_s if method == "GET" or repeatable else ())
         while True:
             try:
                 response = self._session.request(
@@ -88,7 +100,7 @@ class Service:
         response = self.request(method, path, params, **how)
         try:
             return response.json()
-        except ValueError:
+        except (ValueError, RecursionError):
             raise ClusterError(
                 f"{self.name} at {self.url} answered {path} with something other than JSON. {self._remedy}"
             ) from None
@@ -126,6 +138,15 @@ class Service:
                     detail += f": {response.text[:500]}"
             message = f"{self.name} refused: " + detail.split("\n\tat ")[0].strip()
         return RemoteError(message, response.status_code, exception)
+
+
+@contextmanager
+def expected_shape(source: str) -> Iterator[None]:
+    """Around the turning of a reply into records."""
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise ClusterError(f"{source} sent JSON of a shape that this release does not know ({error!r}).") from None
 
 
 def listed(container: Any, name: str) -> list[Any]:

@@ -1,10 +1,11 @@
 """The ResourceManager's REST API."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from yarn_grass.hadoop.http import Service, listed
+from yarn_grass.hadoop.http import Service, expected_shape, listed
 
 _ROOT = "/ws/v1/cluster"
 _NODE_STATES = "NEW,RUNNING,UNHEALTHY,DECOMMISSIONING,LOST"
@@ -20,6 +21,7 @@ class Node:
     http_address: str
     containers: int
     memory_mb: int
+    free_memory_mb: int
     vcores: int
 
 
@@ -35,10 +37,19 @@ class Application:
     progress: float  # from 0 to 1
     diagnostics: str
     master_logs_url: str
+    tracking_url: str
+    elapsed_s: float
+    memory_mb: int  # allocated now
+    containers: int
 
     @property
     def ended(self) -> bool:
         return self.state in ("FINISHED", "FAILED", "KILLED")
+
+    @property
+    def waiting_reason(self) -> str:
+        """YARN's own, without the time at which it last gave it."""
+        return re.sub(r"^\[[^]]*\]\s*", "", self.diagnostics) or f"It is {self.state}."
 
 
 @dataclass(frozen=True)
@@ -60,21 +71,37 @@ class Submission:
 
 
 class ResourceManager:
-    def __init__(self, url: str, user: str, timeout_s: float = 30.0) -> None:
+    def __init__(self, url: str, user: str, timeout_s: float = 30.0, retry: bool = True) -> None:
         remedy = "Check that it is running, and its web address in --resource-manager or HADOOP_CONF_DIR."
-        self._service = Service("the ResourceManager", url, user, timeout_s, remedy)
+        self._service = Service("the ResourceManager", url, user, timeout_s, remedy, retry)
         self.url = self._service.url
+
+    def version(self) -> str:
+        reply = self._service.json("GET", f"{_ROOT}/info")
+        with expected_shape(self.url):
+            return str(reply["clusterInfo"]["hadoopVersion"])
+
+    def queues(self) -> dict[str, str]:
+        """The state of each queue that takes applications, by its whole path."""
+        reply = self._service.json("GET", f"{_ROOT}/scheduler")
+        with expected_shape(self.url):
+            scheduler = reply["scheduler"]["schedulerInfo"]
+            return dict(_leaf_queues(scheduler.get("rootQueue", scheduler), parent=""))
 
     def nodes(self) -> list[Node]:
         reply = self._service.json("GET", f"{_ROOT}/nodes", {"states": _NODE_STATES})
-        return [_node(node) for node in listed(reply.get("nodes"), "node")]
+        with expected_shape(self.url):
+            return [_node(node) for node in listed(reply.get("nodes"), "node")]
 
     def applications(self, states: str = "NEW,NEW_SAVING,SUBMITTED,ACCEPTED,RUNNING") -> list[Application]:
-        reply = self._service.json("GET", f"{_ROOT}/apps", {"states": states})
-        return [_application(app) for app in listed(reply.get("apps"), "app")]
+        reply = self._service.json("GET", f"{_ROOT}/apps", {"states": states, "deSelects": "resourceRequests"})
+        with expected_shape(self.url):
+            return [_application(app) for app in listed(reply.get("apps"), "app")]
 
     def application(self, application_id: str) -> Application:
-        return _application(self._service.json("GET", f"{_ROOT}/apps/{application_id}")["app"])
+        reply = self._service.json("GET", f"{_ROOT}/apps/{application_id}")
+        with expected_shape(self.url):
+            return _application(reply["app"])
 
     def new_application(self) -> tuple[str, int]:
         """An id to submit under, and the most memory that one container may have, in MiB."""
@@ -115,6 +142,16 @@ class ResourceManager:
         self._service.request("PUT", path, body={"state": "KILLED"}, repeatable=True)
 
 
+def _leaf_queues(queue: Mapping[str, Any], parent: str) -> Iterator[tuple[str, str]]:
+    """The capacity scheduler gives short names under `queues`, and the fair one whole paths under `childQueues`."""
+    path = f"{parent}.{queue.get('queueName', 'default').rpartition('.')[2]}".lstrip(".")
+    children = listed(queue.get("queues") or queue.get("childQueues"), "queue")
+    if not children:
+        yield path, queue.get("state") or "RUNNING"
+    for child in children:
+        yield from _leaf_queues(child, path)
+
+
 def _node(node: Mapping[str, Any]) -> Node:
     return Node(
         id=node["id"],
@@ -125,6 +162,7 @@ def _node(node: Mapping[str, Any]) -> Node:
         http_address=node.get("nodeHTTPAddress") or "",
         containers=int(node.get("numContainers", 0)),
         memory_mb=int(node.get("usedMemoryMB", 0)) + int(node.get("availMemoryMB", 0)),
+        free_memory_mb=int(node.get("availMemoryMB", 0)),
         vcores=int(node.get("usedVirtualCores", 0)) + int(node.get("availableVirtualCores", 0)),
     )
 
@@ -141,4 +179,9 @@ def _application(app: Mapping[str, Any]) -> Application:
         progress=float(app.get("progress", 0)) / 100,
         diagnostics=(app.get("diagnostics") or "").strip(),
         master_logs_url=app.get("amContainerLogs", ""),
+        tracking_url=app.get("trackingUrl") or "",
+        elapsed_s=int(app.get("elapsedTime", 0)) / 1000,
+        # -1 before it runs and after.
+        memory_mb=max(0, int(app.get("allocatedMB", 0))),
+        containers=max(0, int(app.get("runningContainers", 0))),
     )

@@ -8,10 +8,10 @@ from datetime import datetime, timezone
 from functools import partial
 from typing import Any
 
-from yarn_grass import __version__
 from yarn_grass.errors import UsageError, YarnGrassError
 from yarn_grass.records import Line
 from yarn_grass.units import MIB
+from yarn_grass.version import __version__
 
 FORMAT = "yarn-grass-record"
 VERSION = 1
@@ -33,6 +33,9 @@ EVENTS = frozenset(
         "attempt_ended",
         "stage_finished",
         "counters",
+        "finding",
+        "kill",
+        "kill_outcome",
         "job_finished",
     }
 )
@@ -48,13 +51,11 @@ class RecordWriter:
 
     def __init__(self, path: str | os.PathLike[str], driver: str, started_at: float) -> None:
         try:
-            if os.path.isfile(path) and os.path.getsize(path):
-                with open(path, "rb") as existing:
-                    if not _header(existing.readline(_MAX_LINE_BYTES)):
-                        raise UsageError(f"{path} exists and is not a record. Give --record another name.")
+            holds_record(path)
             self._file = open(path, "wb", buffering=0)  # noqa: SIM115
         except OSError as error:
             raise UsageError(f"Cannot write the record {path}: {error.strerror}.") from None
+        self.size = 0
         self._broken = False
         self._latest_t = 0.0
         start = datetime.fromtimestamp(started_at, timezone.utc).isoformat(timespec="milliseconds")
@@ -79,10 +80,20 @@ class RecordWriter:
     def _write(self, line: Line) -> None:
         try:
             if not self._broken:
-                self._file.write(encode(line))
+                self.size += self._file.write(encode(line))
         except OSError as error:  # A full disk under the record must not cost the job.
             self._broken = True
             logging.getLogger("yarn_grass").warning("The record %s is incomplete: %s.", self._file.name, error.strerror)
+
+
+def holds_record(path: str | os.PathLike[str]) -> bool:
+    """Raises for a file that holds something else, which a record must never replace."""
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return False
+    with open(path, "rb") as existing:
+        if not _header(existing.readline(_MAX_LINE_BYTES)):
+            raise UsageError(f"{path} exists and is not a record. Give --record another name.")
+    return True
 
 
 def read_record(path: str | os.PathLike[str]) -> Iterator[Line]:

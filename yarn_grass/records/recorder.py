@@ -38,6 +38,10 @@ class Recorder:
         for task in added.tasks:
             self.note("task_added", stage=added.stage, task=task.id, size=task.size, hosts=list(task.hosts) or None)
 
+    def sample(self, attempt: str) -> None:
+        """From now on, some of its progress is noted."""
+        self._sampled.setdefault(attempt, (self._clock(), 0.0))
+
     def progress(self, progressed: Progressed) -> None:
         now = self._clock()
         for attempt, done in progressed.reports:
@@ -51,26 +55,27 @@ class Recorder:
         match decision:
             case decisions.RunGroup(slot, assignments):
                 attempts = [
-                    {"attempt": each.attempt, "task": each.task, "reason": _reason(each.reason)} for each in assignments
+                    {"attempt": each.attempt, "task": each.task, "reason": reason_fields(each.reason)}
+                    for each in assignments
                 ]
                 self.note("group_assigned", slot=slot, attempts=attempts)
             case decisions.AttemptBegan(attempt, task, slot, node, copy):
-                self._sampled[attempt] = self._clock(), 0.0
+                self.sample(attempt)
                 self.note("attempt_started", attempt=attempt, task=task, slot=slot, node=node, copy=copy)
             case decisions.CancelAttempt(_, attempt, reason):
-                self.note("attempt_cancelled", attempt=attempt, reason=_reason(reason))
+                self.note("attempt_cancelled", attempt=attempt, reason=reason_fields(reason))
             case decisions.AttemptSettled(attempt, task, outcome):
                 self._sampled.pop(attempt, None)
                 self.note("attempt_ended", attempt=attempt, task=task, outcome=outcome.value, error=error)
             case decisions.ReleaseSlot(slot, reason):
-                self.note("slot_left", slot=slot, reason=_reason(reason))
+                self.note("slot_left", slot=slot, reason=reason_fields(reason))
             case decisions.RuleSwitched(stage, rule, reason):
-                self.note("rule_switched", stage=stage, rule=rule, reason=_reason(reason))
+                self.note("rule_switched", stage=stage, rule=rule, reason=reason_fields(reason))
             case decisions.StageFinished(stage):
                 self.note("stage_finished", stage=stage)
 
 
-def _reason(reason: Reason) -> Line:
+def reason_fields(reason: Reason) -> Line:
     figures = {"value": reason.value, "threshold": reason.threshold}
     known = {name: round(value, 3) for name, value in figures.items() if value is not None and math.isfinite(value)}
     return {"code": reason.code, **known}

@@ -66,6 +66,7 @@ class Attempt:
     state: State = State.QUEUED
     has_stalled: bool = False
     timed_out: bool = False
+    paying_polls: int = 0  # surveys in a row at which killing it would have paid
 
     def move_to(self, state: State) -> None:
         assert state in _TRANSITIONS[self.state], f"{self.id}: {self.state} to {state}"

@@ -52,6 +52,16 @@ class ReleaseSlot:
 
 
 @dataclass(frozen=True, slots=True)
+class Relaunch:
+    """Killing this attempt would pay, or would not. Only advice: the driver may not be allowed to."""
+
+    attempt: str
+    pays: bool
+    reason: Reason
+    time_left_s: float  # infinite if it has stalled
+
+
+@dataclass(frozen=True, slots=True)
 class AttemptBegan:
     attempt: str
     task: str
@@ -88,5 +98,13 @@ class JobFailed:
 
 
 Decision = (
-    RunGroup | CancelAttempt | ReleaseSlot | AttemptBegan | AttemptSettled | RuleSwitched | StageFinished | JobFailed
+    RunGroup
+    | CancelAttempt
+    | ReleaseSlot
+    | Relaunch
+    | AttemptBegan
+    | AttemptSettled
+    | RuleSwitched
+    | StageFinished
+    | JobFailed
 )

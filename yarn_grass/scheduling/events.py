@@ -61,4 +61,48 @@ class Tick:
     pass
 
 
-Event = StageAdded | SlotJoined | SlotLost | Progressed | AttemptSucceeded | AttemptFailed | AttemptStopped | Tick
+@dataclass(frozen=True, slots=True)
+class AttemptFound:
+    """An attempt that started unasked, on a slot that is not the driver's to fill."""
+
+    stage: str
+    task: str
+    attempt: str
+    node: str
+    started_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    """An attempt that is late through no fault of its input."""
+
+    attempt: str
+    size: int
+    stalled: bool
+    on_slow_node: bool
+    copied: bool
+    other_nodes: int  # healthy ones
+    other_nodes_with_room: int
+
+
+@dataclass(frozen=True, slots=True)
+class Surveyed:
+    """The tick of a driver that can only kill. It offers no slots, so it is never told to start or copy."""
+
+    stage: str
+    slots: int  # how many of the stage's tasks run at a time
+    suspects: Sequence[Suspect]
+
+
+Event = (
+    StageAdded
+    | SlotJoined
+    | SlotLost
+    | Progressed
+    | AttemptSucceeded
+    | AttemptFailed
+    | AttemptStopped
+    | Tick
+    | AttemptFound
+    | Surveyed
+)

@@ -15,3 +15,7 @@ class Limits:
     # Losing a slot is not the task's fault, but a task that takes its worker down each time must end.
     max_losses: int = 10
     idle_release_s: float | None = None  # None keeps idle slots
+    # For a driver that can only kill.
+    relaunch_s: float = 5.0  # from a kill to a new container
+    kill_margin: float = 2.0
+    kill_polls: int = 2

@@ -23,6 +23,7 @@ from yarn_grass.scheduling.decisions import (
 from yarn_grass.scheduling.estimators import ProgressTrack
 from yarn_grass.scheduling.events import (
     AttemptFailed,
+    AttemptFound,
     AttemptStopped,
     AttemptSucceeded,
     Event,
@@ -30,10 +31,12 @@ from yarn_grass.scheduling.events import (
     SlotJoined,
     SlotLost,
     StageAdded,
+    Surveyed,
     Tick,
 )
 from yarn_grass.scheduling.limits import Limits
 from yarn_grass.scheduling.policies import Policy
+from yarn_grass.scheduling.relaunching import advise
 from yarn_grass.scheduling.stages import Stage
 
 _SPARE_SHARE = 0.1
@@ -73,6 +76,10 @@ class Scheduler:
                 self._working_nodes[node] += 1
             case SlotLost(slot_id) if slot_id in self._slots:
                 self._lose(self._slots[slot_id])
+            case AttemptFound(stage) if stage in self._stages and event.attempt not in self._attempts:
+                self._adopt(event)
+            case Surveyed(stage) if stage in self._stages:
+                self._survey(self._stages[stage], event)
             case Tick():
                 self._review()
         self._fill_idle_slots()
@@ -90,6 +97,14 @@ class Scheduler:
             stage.unfinished + (math.ceil(stage.unfinished * _SPARE_SHARE) if stage.speculative else 0)
             for stage in self._stages.values()
         )
+
+    def track_of(self, attempt: str) -> ProgressTrack:
+        return self._attempts[attempt].track
+
+    def stall_threshold_s(self, stage: str, size: int) -> float | None:
+        """As of the last tick. None if no attempt has yet shown what is usual."""
+        found = self._stages.get(stage)
+        return found.stall_threshold_s(size) if found and found.norms else None
 
     def _add_stage(self, added: StageAdded) -> None:
         if not added.tasks:
@@ -175,7 +190,8 @@ class Scheduler:
         """A group's next attempt counts as running without a word from it, so a frozen slot is noticed."""
         slot.changed_at = self._now
         if not slot.group:
-            self._idle[slot.id] = slot
+            if slot.id in self._slots:
+                self._idle[slot.id] = slot
         elif (attempt := slot.group[0]).state is State.QUEUED:
             task = attempt.task
             self._decisions.append(AttemptBegan(attempt.id, task.spec.id, slot.id, slot.node, bool(task.running)))
@@ -187,15 +203,32 @@ class Scheduler:
         for stage in self._stages.values():
             stage.update_norms()
         self._working_nodes = Counter(slot.node for slot in self._slots.values() if not self._check_stuck(slot))
-        if not self._policy or not self._slots:
-            return
         for stage in self._stages.values():
-            if stage.speculative:
-                rule, reason = self._policy.rule(stage.unfinished / len(self._slots))
-                if rule is not stage.rule:
-                    stage.rule = rule
-                    self._decisions.append(RuleSwitched(stage.name, rule.name, reason))
+            if stage.speculative and self._slots:
+                self._choose_rule(stage, len(self._slots))
                 stage.rank_candidates(self._now)
+
+    def _choose_rule(self, stage: Stage, slots: int) -> None:
+        if self._policy:
+            rule, reason = self._policy.rule(stage.unfinished / slots)
+            if rule is not stage.rule:
+                stage.rule = rule
+                self._decisions.append(RuleSwitched(stage.name, rule.name, reason))
+
+    def _adopt(self, found: AttemptFound) -> None:
+        task = self._stages[found.stage].tasks[found.task]
+        if not task.won:
+            slot = Slot(found.attempt, found.node, self._now)
+            self._book(Attempt(found.attempt, task, slot, ProgressTrack(found.started_at), State.RUNNING))
+
+    def _survey(self, stage: Stage, survey: Surveyed) -> None:
+        self._choose_rule(stage, survey.slots)
+        suspects = {suspect.attempt: suspect for suspect in survey.suspects}
+        for attempt in (attempt for task in stage.running for attempt in task.running):
+            if stage.speculative and (suspect := suspects.get(attempt.id)):
+                self._decisions.append(advise(attempt, suspect, stage, survey.slots, self._limits, self._now))
+            else:
+                attempt.paying_polls = 0
 
     def _check_stuck(self, slot: Slot) -> bool:
         """Notes a stall, and fails an attempt that has been silent past its timeout."""
@@ -237,21 +270,25 @@ class Scheduler:
         assignments = []
         for task, reason in group:
             attempt = Attempt(f"{task.spec.id}.{task.attempts_made}", task, slot, ProgressTrack(self._now))
-            task.attempts_made += 1
-            task.live.append(attempt)
-            slot.group.append(attempt)
-            self._attempts[attempt.id] = attempt
-            self._refile(task)
+            self._book(attempt)
             assignments.append(Assignment(attempt.id, task.spec.id, reason))
         self._decisions.append(RunGroup(slot.id, tuple(assignments)))
         self._advance(slot)
+
+    def _book(self, attempt: Attempt) -> None:
+        attempt.task.attempts_made += 1
+        attempt.task.live.append(attempt)
+        attempt.slot.group.append(attempt)
+        self._attempts[attempt.id] = attempt
+        self._refile(attempt.task)
 
     def _restart_stalled(self) -> None:
         """With every slot busy a hung task could wait long for a copy. Restart it once, if little is lost."""
         for stage in self._stages.values():
             for task in list(stage.running) if stage.speculative and stage.norms else ():
                 attempt, track = task.live[0], task.live[0].track
-                if len(task.live) > 1 or task.stalls > 1 or task.failures >= stage.max_failures:
+                is_ours = attempt.slot.id in self._slots
+                if not is_ours or len(task.live) > 1 or task.stalls > 1 or task.failures >= stage.max_failures:
                     continue
                 little_lost = track.heard_at - track.started_at <= self._now - track.heard_at
                 if little_lost and (stall := stage.stall(attempt, self._now)):

@@ -38,8 +38,13 @@ class Stage:
         self._backlog = Backlog()
         self._unstarted = Unstarted(chance)
         self._candidates: dict[Task, _Candidate] = {}  # the best first
-        for position, spec in enumerate(added.tasks):
-            self._backlog.add(Task(spec, self.name, position))
+        self.tasks = {spec.id: Task(spec, self.name, position) for position, spec in enumerate(added.tasks)}
+        for task in self.tasks.values():
+            self._backlog.add(task)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._backlog)
 
     @property
     def has_work(self) -> bool:
@@ -65,9 +70,12 @@ class Stage:
         running = ((task.spec.size, attempt.track) for task in self.running for attempt in task.running)
         self.norms = self.samples.norms(running)
 
+    def stall_threshold_s(self, size: int) -> float:
+        usual_s = self.norms.usual_silence_s(size) if self.norms else 0.0
+        return max(self._limits.stall_s, self._limits.stall_factor * usual_s)
+
     def stall(self, attempt: Attempt, now: float) -> Reason | None:
-        usual_s = self.norms.usual_silence_s(attempt.task.spec.size) if self.norms else 0.0
-        threshold_s = max(self._limits.stall_s, self._limits.stall_factor * usual_s)
+        threshold_s = self.stall_threshold_s(attempt.task.spec.size)
         silence_s = now - attempt.track.heard_at
         return Reason("stalled", silence_s, threshold_s) if silence_s > threshold_s else None
 

@@ -1,0 +1,110 @@
+"""What --act sends, and above all what it does not."""
+
+import pytest
+
+from tests.watch.scripted import USUAL_S, finished, hung, job, slow, waiting
+from yarn_grass.bench.stand_in import Reply
+from yarn_grass.bench.stand_in_jobs import ScriptedJob, ScriptedTask
+
+
+def test_a_kill_is_read_before_and_after_and_recorded_with_its_reason_and_outcome(watch):
+    watching = watch(scripted := job(slow()), act=True)
+    watching.until(lambda snapshot: snapshot.kills.get("killed"))
+    requests = [each for each in watching.stand_in.requests if "/proxy/" in each.target]
+    at = requests.index(*watching.writes)
+    assert [each.target.partition("?")[0].rpartition("/")[2] for each in requests[at - 1 : at + 2]] == [
+        "attempts",
+        "state",
+        "state",
+    ]
+    assert [(line["result"], line["node"], line["reason"]["code"]) for line in watching.events("kill")] == [
+        ("sending", "node2", "ends_sooner"),
+        ("killed", "node2", "ends_sooner"),
+    ]
+
+    scripted.tasks[-1] = finished(1)[0]
+    watching.until(lambda _: watching.events("kill_outcome"))
+    (outcome,) = watching.events("kill_outcome")
+    assert outcome["paid"]
+    assert outcome["took_s"] < outcome["time_left_s"]
+    assert len(watching.writes) == 1
+
+
+def test_the_same_late_task_is_spared_before_the_switching_point_and_killed_after_it(watch):
+    """Its 5,000 s left are short of the margin, and longer than a relaunch."""
+    watching = watch(scripted := job(slow(), *waiting(10)), act=True, kill_margin=1000)
+    watching.finding(why="too_little_freed")
+    assert watching.writes == []
+    scripted.tasks[-10:] = finished(10)
+    watching.until(lambda snapshot: snapshot.kills.get("killed"))
+    assert [line["rule"] for line in watching.events("rule_switched")] == ["ras", "gs"]
+
+
+@pytest.mark.parametrize(
+    ("scripted", "settings", "why"),
+    [
+        (job(hung(other_attempts=["STARTING"])), {}, "copied"),
+        (job(hung(other_attempts=["KILLED", "KILLED"])), {}, "task_cap"),
+        (job(hung(), *finished(1, other_attempts=["KILLED"] * 10)), {}, "job_cap"),
+        (job(hung()), {"kills_per_minute": 0}, "minute_cap"),
+        (job(hung(), settings={"mapreduce.map.speculative": "false"}), {}, "speculation_off"),
+        (job(hung(), user="ana"), {"deny_owners": ("ana",)}, "denied"),
+        (ScriptedJob(1, [ScriptedTask(9000, 1), *finished(kind="reduce"), hung(kind="reduce")]), {}, "reducer"),
+        (job(slow()), {"nodes": 1}, "no_room"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_holds_a_kill_back_is_said(watch, scripted, settings, why):
+    watching = watch(scripted, act=True, **settings)
+    for node in watching.stand_in.nodes if "nodes" in settings else ():
+        node["availMemoryMB"] = 0
+    assert watching.finding(why=why)["action"] in ("held", "spared")
+    assert watching.writes == []
+
+
+def test_the_cap_for_a_minute_spans_jobs(watch):
+    watching = watch(*(job(hung(), number=number) for number in range(1, 6)), act=True, kills_per_minute=2)
+    watching.until(lambda snapshot: sum(finding["why"] == "minute_cap" for finding in snapshot.findings) == 3)
+    watching.until(lambda snapshot: snapshot.kills.get("killed") == 2)
+    assert len(watching.writes) == 2
+
+
+def test_an_attempt_that_has_just_succeeded_is_not_killed(watch):
+    watching = watch(scripted := job(hung(), ScriptedTask(1, USUAL_S)), act=True)
+
+    def finish_once_the_kill_is_being_checked(request):
+        if "/conf" in request.target:
+            scripted.tasks[-2].frozen_at = None
+
+    watching.stand_in.fault = finish_once_the_kill_is_being_checked
+    watching.until(lambda snapshot: snapshot.jobs and snapshot.jobs[0]["phases"][0]["finished"] == 9)
+    assert watching.writes == []
+
+
+def test_a_kill_that_is_not_read_back_does_not_count_and_is_not_repeated(watch, monkeypatch):
+    monkeypatch.setattr("yarn_grass.watch.kills._READ_BACK_WAITS_S", (0, 0))
+    watching = watch(job(hung()), act=True)
+    watching.stand_in.fault = lambda request: Reply.of({"state": "KILLED"}) if request.method == "PUT" else None
+    watching.finding(action="unconfirmed")
+    assert watching.watcher.once().kills == {"unconfirmed": 1}
+    assert len(watching.writes) == 1
+
+
+def test_a_kill_that_the_acl_refuses_names_the_setting_and_is_not_repeated(watch):
+    refusal = Reply.of({"RemoteException": {"exception": "AccessControlException", "message": "no"}}, 404)
+    watching = watch(job(hung(), hung()), act=True)
+    watching.stand_in.fault = lambda request: refusal if request.method == "PUT" else None
+    assert "mapreduce.job.acl-modify-job" in watching.finding(why="acl")["advice"]
+    assert (watching.watcher.once().not_analysed, len(watching.writes)) == ([], 1)
+
+
+def test_a_standalone_proxys_warning_page_is_approved(watch, serve):
+    watching = watch(scripted := job(hung()), act=True)
+    proxy = serve(scripted)
+    watching.stand_in.proxy_url = proxy.url
+    watching.stand_in.fault = lambda request: Reply(b"<html>", 404) if "/proxy/" in request.target else None
+    cookie = f"checked_{scripted.application_id}=false"
+    page = Reply(b"<html>WARNING", 200, {"Content-Type": "text/html", "Set-Cookie": cookie})
+    proxy.fault = lambda request: None if request.cookie == cookie and "proxyapproved=true" in request.target else page
+    watching.until(lambda snapshot: snapshot.kills.get("killed"))
+    assert scripted.tasks[-1].killed

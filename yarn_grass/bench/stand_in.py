@@ -1,0 +1,98 @@
+"""A stand-in for a ResourceManager and its proxy, on loopback, for more jobs and faults than a sandbox can hold."""
+
+import json
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from yarn_grass.bench.stand_in_jobs import ScriptedJob, recorded
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    target: str  # with its query
+    cookie: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    body: bytes
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, value: object, status: int = 200) -> "Reply":
+        return cls(json.dumps(value).encode(), status, {"Content-Type": "application/json"})
+
+
+class StandIn:
+    def __init__(self, jobs: list[ScriptedJob], nodes: int = 3) -> None:
+        self.jobs = jobs
+        self.nodes = [
+            recorded()["node"] | {"nodeHostName": f"node{n + 1}", "availMemoryMB": 8192} for n in range(nodes)
+        ]
+        self.requests: list[Request] = []
+        self.fault: Callable[[Request], Reply | None] = lambda request: None
+        self.url = self.proxy_url = ""
+
+    @contextmanager
+    def serving(self) -> Iterator["StandIn"]:
+        with _Server(("127.0.0.1", 0), _Handler) as server:
+            server.stand_in = self
+            self.url = self.proxy_url = f"http://127.0.0.1:{server.server_port}"
+            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+            try:
+                yield self
+            finally:
+                server.shutdown()
+
+    def answer(self, request: Request) -> Reply:
+        self.requests.append(request)
+        if reply := self.fault(request):
+            return reply
+        match request.target.partition("?")[0].strip("/").split("/"):
+            case ["ws", "v1", "cluster", "info"]:
+                return Reply.of(recorded()["info"])
+            case ["ws", "v1", "cluster", "nodes"]:
+                return Reply.of({"nodes": {"node": self.nodes}})
+            case ["ws", "v1", "cluster", "apps"]:
+                return Reply.of({"apps": {"app": [job.application(self.proxy_url) for job in self.jobs]}})
+            case ["proxy", application, "ws", "v1", "mapreduce", "jobs", _, *parts]:
+                for job in (job for job in self.jobs if job.application_id == application):
+                    reply = Reply.of(job.reply(parts))
+                    if request.method == "PUT":
+                        job.task_named(parts[1]).killed = True
+                    return reply
+        return Reply.of({"RemoteException": {"exception": "NotFoundException", "message": "not found"}}, 404)
+
+
+class _Server(ThreadingHTTPServer):
+    stand_in: StandIn
+    request_queue_size = 128
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):  # A client that gave up on a scripted hang.
+            super().handle()
+
+    def do_GET(self) -> None:
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        reply = self.server.stand_in.answer(Request(self.command, self.path, self.headers.get("Cookie", "")))
+        self.send_response(reply.status)
+        for name, value in {**reply.headers, "Content-Length": str(len(reply.body))}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(reply.body)
+
+    do_PUT = do_POST = do_DELETE = do_GET
+
+    def log_message(self, *_: object) -> None:
+        """Requests are kept in `requests`."""

@@ -1,0 +1,85 @@
+"""yarn-grass watch"""
+
+import json
+import sys
+import time
+from contextlib import ExitStack, closing, suppress
+
+import click
+from rich.console import Console
+from rich.live import Live
+
+from yarn_grass.cli.connection import with_settings
+from yarn_grass.hadoop.cluster import Cluster
+from yarn_grass.records.rotation import RotatingRecord
+from yarn_grass.settings import Settings, load_watch_settings
+from yarn_grass.watch.display import Changes, tables
+from yarn_grass.watch.endpoints import serving
+from yarn_grass.watch.scope import Scope
+from yarn_grass.watch.service import Watcher
+
+_HEALTHY_FOR_INTERVALS = 3
+_WIDTH_OFF_A_TERMINAL = 140
+
+
+@click.command("watch")
+@click.option("--once", is_flag=True, help="Poll for long enough to see a stall, report, and end.")
+@click.option("--act", is_flag=True, help="Kill the attempts that a relaunch can fix. Without it, nothing is written.")
+@click.option("--reducers", is_flag=True, help="With --act, reducers as well as maps.")
+@click.option("--queue", metavar="NAME", help="Only this queue, and those under it.")
+@click.option("--owner", metavar="USER", help="Only this user's applications.")
+@click.option("--app", metavar="ID", help="Only this application or job.")
+@click.option("--interval", metavar="TIME", help="Between polls.  [default: 3s]")
+@click.option("--listen", metavar="[HOST:]PORT", help="Serve /healthz and /metrics.  [default host: 127.0.0.1]")
+@click.option("--record", metavar="FILE", help="Write findings, kills and their outcomes, as JSON Lines.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON: one object, or without --once, one a poll.")
+@with_settings
+def command(
+    once: bool,
+    act: bool,
+    reducers: bool,
+    queue: str | None,
+    owner: str | None,
+    app: str | None,
+    interval: str | None,
+    listen: str | None,
+    record: str | None,
+    as_json: bool,
+    settings: Settings,
+) -> None:
+    """Name the tasks that hold MapReduce jobs up, and say why."""
+    config = click.get_current_context().params["config"]
+    watching = load_watch_settings(config, interval=interval, listen=listen, kill_reducers=reducers or None)
+    scope, cluster = Scope(queue, owner, app), Cluster(settings)
+    with ExitStack() as stack:
+        watcher = Watcher(cluster, scope, act, watching, lambda line: lines.write(line) if lines else None)
+        if watching.listen:
+            stale_after_s = _HEALTHY_FOR_INTERVALS * watching.interval + settings.request_timeout
+            click.echo(f"Serving {stack.enter_context(serving(watcher, watching.listen, stale_after_s))}", err=True)
+        lines = RotatingRecord(record, "watch", time.time(), watching.record_limit) if record else None
+        if lines:
+            stack.callback(lines.close)
+        stack.enter_context(closing(watcher))
+        console = Console(width=None if sys.stdout.isatty() else _WIDTH_OFF_A_TERMINAL)
+        if not once:
+            with suppress(KeyboardInterrupt):  # A service that is told to stop has not failed.
+                _keep_watching(watcher, console, as_json)
+            return
+        click.echo(f"Polling, for up to about {watcher.once_s:.0f} s", err=True)
+        snapshot = watcher.once()
+        if as_json:
+            click.echo(json.dumps(snapshot.as_json(), indent=2))
+        else:
+            console.print(tables(snapshot))
+
+
+def _keep_watching(watcher: Watcher, console: Console, as_json: bool) -> None:
+    if console.is_terminal and not as_json:
+        with Live("Polling", console=console, auto_refresh=False) as live:
+            while True:
+                live.update(tables(watcher.cycle()), refresh=True)
+    changes = Changes()
+    while True:
+        snapshot = watcher.cycle()
+        for line in [json.dumps(snapshot.as_json())] if as_json else changes.lines(snapshot):
+            click.echo(line)

@@ -1,0 +1,40 @@
+"""What an attempt's counters say about its input, and about whether it is moving."""
+
+from collections.abc import Mapping
+
+from yarn_grass.scheduling.verdicts import Counts
+
+_Counters = Mapping[tuple[str, str], int]
+
+# These tick in a process that is only waiting.
+_IDLE_ENDINGS = ("MILLISECONDS", "MILLIS", "MEMORY_BYTES", "MEMORY_BYTES_MAX", "HEAP_BYTES")
+_WORKING_CPU_MS = 500
+# A reducer's progress is a third each for shuffle, merge and reduce.
+_BEFORE_REDUCE = 2 / 3
+
+
+def activity(counters: _Counters) -> object:
+    """A long sort moves no counter but the CPU's, and a waiting process moves that only a little."""
+    work = frozenset((key, value) for key, value in counters.items() if not key[1].endswith(_IDLE_ENDINGS))
+    return work, counters.get(("TaskCounter", "CPU_MILLISECONDS"), 0) // _WORKING_CPU_MS
+
+
+def counts_of(counters: _Counters, kind: str, done: float) -> Counts | None:
+    """Projected to the attempt's whole input."""
+    if not counters:
+        return None
+
+    def task(name: str) -> int:
+        return counters.get(("TaskCounter", name), 0)
+
+    if kind == "map":
+        # FILE_BYTES_READ is the map's own spills, read back.
+        read = sum(
+            value
+            for (group, name), value in counters.items()
+            if group == "FileSystemCounter" and name.endswith("_BYTES_READ") and name != "FILE_BYTES_READ"
+        )
+        return Counts(task("MAP_INPUT_RECORDS"), read, task("MAP_OUTPUT_RECORDS")).projected(min(done, 1.0))
+    reduced = Counts(task("REDUCE_INPUT_RECORDS"), 0, task("REDUCE_OUTPUT_RECORDS"))
+    reduced = reduced.projected((done - _BEFORE_REDUCE) / (1 - _BEFORE_REDUCE))
+    return Counts(reduced.records, task("REDUCE_SHUFFLE_BYTES"), reduced.output_records)

@@ -1,0 +1,50 @@
+"""One job's lines in the record. Only late tasks are written, so that a busy cluster's record stays small."""
+
+from collections.abc import Sequence
+
+from yarn_grass.hadoop.resource_manager import Application
+from yarn_grass.records.recorder import Recorder, reason_fields
+from yarn_grass.report.findings import Finding
+from yarn_grass.scheduling.decisions import Relaunch
+from yarn_grass.scheduling.events import Progressed
+from yarn_grass.watch.phase_model import Running
+
+
+class JobLog:
+    def __init__(self, recorder: Recorder) -> None:
+        self.recorder = recorder
+        self._written: set[object] = set()
+
+    def started(self, application: Application) -> None:
+        self.recorder.note(
+            "job_started",
+            name=application.name,
+            policy="grass",
+            application=application.id,
+            owner=application.user,
+            queue=application.queue,
+        )
+
+    def findings(self, findings: Sequence[Finding]) -> None:
+        """Each is written when it appears or changes, and its attempt's progress is sampled."""
+        for finding in findings:
+            if finding.identity not in self._written:
+                fields = finding.as_json()
+                fields["message"] = fields.pop("reason")  # In a record, a `reason` is always a code with figures.
+                self.recorder.note("finding", **fields)
+                if finding.attempt:
+                    self.recorder.sample(finding.attempt)
+        self._written = {finding.identity for finding in findings}
+        shares = [(each.attempt, each.figures["done"]) for each in findings if each.attempt and "done" in each.figures]
+        self.recorder.progress(Progressed(shares))
+
+    def kill(self, known: Running, result: str, advice: Relaunch) -> None:
+        assert known.attempt
+        self.recorder.note(
+            "kill",
+            task=known.task.id,
+            attempt=known.attempt.id,
+            node=known.attempt.host,
+            result=result,
+            reason=reason_fields(advice.reason),
+        )

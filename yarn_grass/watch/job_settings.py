@@ -1,0 +1,26 @@
+"""The few settings of a job that matter here. Its configuration is large, so it is fetched once, if at all."""
+
+from yarn_grass.hadoop.job_master import JobMaster
+
+_SPECULATIVE = {kind: f"mapreduce.{kind}.speculative" for kind in ("map", "reduce")}
+_STREAMING_MAPPER = "stream.map.streamprocessor"
+
+
+class JobSettings:
+    def __init__(self, master: JobMaster) -> None:
+        self._master = master
+        self._fetched: dict[str, str] | None = None
+
+    def speculative(self, kind: str) -> bool:
+        return self._values.get(_SPECULATIVE[kind], "true").strip().lower() != "false"
+
+    @property
+    def is_mrjob(self) -> bool:
+        return "--step-num" in self._values.get(_STREAMING_MAPPER, "")
+
+    @property
+    def _values(self) -> dict[str, str]:
+        # Not cached_property: before Python 3.12 all instances share its lock, and one hung master would hold it.
+        if self._fetched is None:
+            self._fetched = self._master.settings({*_SPECULATIVE.values(), _STREAMING_MAPPER})
+        return self._fetched

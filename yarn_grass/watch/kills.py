@@ -1,0 +1,203 @@
+"""Killing an attempt, or saying that we would have. This is the only place from which a write is sent."""
+
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from yarn_grass.errors import ClusterError
+from yarn_grass.hadoop.http import UnreachableError
+from yarn_grass.hadoop.job_master import DeniedError, JobMaster, Task
+from yarn_grass.hadoop.resource_manager import Application
+from yarn_grass.scheduling.decisions import Reason, Relaunch
+from yarn_grass.scheduling.safeguards import KillRate, Target, objection
+from yarn_grass.scheduling.verdicts import Verdict
+from yarn_grass.settings import WatchSettings
+from yarn_grass.watch.budget import RequestBudget
+from yarn_grass.watch.job_log import JobLog
+from yarn_grass.watch.job_settings import JobSettings
+from yarn_grass.watch.phase_model import Running
+
+_READ_BACK_WAITS_S = (0.2, 0.5, 1, 2, 4, 8)
+
+
+class KillSwitch:
+    """What every job's kills share: the gate in front of all writes, the cap for a minute, and the tally."""
+
+    def __init__(self, acting: bool, budget: RequestBudget, settings: WatchSettings) -> None:
+        self.acting = acting
+        self.budget = budget
+        self.tally: Counter[str] = Counter()
+        self._rate = KillRate(settings.kills_per_minute)
+        self._changed = threading.Condition()
+        self._under_way = 0
+        self._closed = False
+
+    def begin(self) -> Reason | None:
+        with self._changed:
+            refusal = Reason("stopping") if self._closed else self._rate.claim(time.monotonic())
+            self._under_way += not refusal
+            return refusal
+
+    def end(self) -> None:
+        with self._changed:
+            self._under_way -= 1
+            self._changed.notify_all()
+
+    def count(self, result: str) -> None:
+        with self._changed:
+            self.tally[result] += 1
+
+    def close(self, wait_s: float) -> None:
+        """No further kill begins, and those under way get a moment to be read back and recorded."""
+        with self._changed:
+            self._closed = True
+            self._changed.wait_for(lambda: not self._under_way, wait_s)
+
+
+@dataclass(frozen=True)
+class _Kill:
+    attempt: str
+    at: float
+    time_left_s: float
+
+
+class JobKills:
+    def __init__(
+        self,
+        application: Application,
+        master: JobMaster,
+        job_settings: JobSettings,
+        switch: KillSwitch,
+        log: JobLog,
+        settings: WatchSettings,
+    ) -> None:
+        self._application = application
+        self._master = master
+        self._job_settings = job_settings
+        self._switch = switch
+        self._log = log
+        self._settings = settings
+        self._awaiting_outcome: dict[str, _Kill] = {}  # by task
+        self._results: dict[str, str] = {}  # by attempt
+        self._refused = False
+
+    @property
+    def pending(self) -> bool:
+        return bool(self._awaiting_outcome)
+
+    def consider(self, known: Running, verdict: Verdict, advice: Relaunch) -> tuple[str, Reason]:
+        """What was done (spared, held, would_kill, killed or unconfirmed), and why."""
+        assert known.attempt
+        attempt = known.attempt.id
+        if self._results.get(attempt) in ("killed", "unconfirmed"):  # Never a second kill of one attempt.
+            return self._results[attempt], advice.reason
+        if not advice.pays:
+            return "spared", advice.reason
+        if refusal := self._objection(known):
+            return "held", refusal
+        if not self._switch.acting:
+            if attempt not in self._results:
+                self._conclude(known, "would_kill", advice)
+            return "would_kill", advice.reason
+        self._switch.budget.wait()  # The kill's own turn, taken now, so that it follows the last read at once.
+        if not self._is_unchanged(known, verdict):
+            return "spared", Reason("changed")
+        if refusal := self._switch.begin():
+            return "held", refusal
+        try:
+            return self._kill(known, advice)
+        finally:
+            self._switch.end()
+
+    def follow_up(self, tasks: Sequence[Task], now: float) -> None:
+        for task in tasks if self._awaiting_outcome else ():
+            if task.state in ("SUCCEEDED", "FAILED", "KILLED") and task.id in self._awaiting_outcome:
+                self._outcome(task.id, task.state.lower(), now)
+
+    def job_ended(self, status: str, now: float) -> None:
+        for task in list(self._awaiting_outcome):
+            self._outcome(task, status, now)
+
+    def _objection(self, known: Running) -> Reason | None:
+        if self._refused:
+            return Reason("acl")
+        kind, application, job = known.task.kind, self._application, self._master.job()
+        killable_kinds = ("map", "reduce") if self._settings.kill_reducers else ("map",)
+        target = Target(
+            kind,
+            application.user,
+            application.queue,
+            (application.name, application.id, self._master.job_id),
+            self._job_settings.speculative(kind),
+            job.uber,
+            task_kills=sum(attempt.state == "KILLED" for attempt in known.attempts),
+            job_kills=sum(job.killed_attempts[each] for each in killable_kinds),
+        )
+        return objection(target, self._settings)
+
+    def _is_unchanged(self, known: Running, verdict: Verdict) -> bool:
+        """Killing a map that has just succeeded would throw its output away."""
+        assert known.attempt
+        attempts = self._master.attempts(known.task.id)
+        if [(each.id, each.state) for each in attempts] != [(each.id, each.state) for each in known.attempts]:
+            return False
+        current = next(each for each in attempts if each.id == known.attempt.id)
+        woke = verdict.name == "stalled" and current.progress != known.attempt.progress
+        return current.state == "RUNNING" and not woke
+
+    def _kill(self, known: Running, advice: Relaunch) -> tuple[str, Reason]:
+        assert known.attempt
+        task, attempt, sent_at = known.task.id, known.attempt.id, time.monotonic()
+        self._log.kill(known, "sending", advice)
+        try:
+            self._master.kill(task, attempt)
+        except DeniedError:
+            self._refused = True
+            self._conclude(known, "refused", advice)
+            return "held", Reason("acl")
+        except ClusterError:
+            pass  # It may have got through all the same, and only reading it back will tell.
+        result = "killed" if self._read_back(task, attempt) else "unconfirmed"
+        self._conclude(known, result, advice)
+        if result == "killed":
+            if task in self._awaiting_outcome:
+                self._outcome(task, "killed_again", sent_at)
+            self._awaiting_outcome[task] = _Kill(attempt, sent_at, advice.time_left_s)
+        return result, advice.reason
+
+    def _read_back(self, task: str, attempt: str) -> bool:
+        for wait_s in _READ_BACK_WAITS_S:
+            time.sleep(wait_s)
+            try:
+                if (state := self._master.state_of(task, attempt)) in ("KILLED", "FAILED"):
+                    return state == "KILLED"
+            except UnreachableError:
+                continue
+            except ClusterError:
+                break
+        return False
+
+    def _conclude(self, known: Running, result: str, advice: Relaunch) -> None:
+        assert known.attempt
+        self._results[known.attempt.id] = result
+        self._switch.count(result)
+        self._log.kill(known, result, advice)
+
+    def _outcome(self, task: str, status: str, now: float) -> None:
+        kill = self._awaiting_outcome.pop(task)
+        took_s = now - kill.at
+        paid = status == "succeeded" and took_s < kill.time_left_s
+        self._switch.count("paid" if paid else "did_not_pay")
+        expected_s = round(kill.time_left_s, 1) if math.isfinite(kill.time_left_s) else None
+        self._log.recorder.note(
+            "kill_outcome",
+            task=task,
+            attempt=kill.attempt,
+            status=status,
+            took_s=round(took_s, 1),
+            time_left_s=expected_s,
+            paid=paid,
+        )

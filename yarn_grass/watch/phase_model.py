@@ -1,0 +1,157 @@
+"""A job's maps or its reducers, as polls show them, mirrored into the scheduler. It makes no requests."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from yarn_grass.hadoop.job_master import Attempt, Task
+from yarn_grass.scheduling import events
+from yarn_grass.scheduling.scheduler import Scheduler
+from yarn_grass.scheduling.verdicts import Counts, Observation, working_time_s
+from yarn_grass.watch.counters import activity, counts_of
+
+# Sizes are not in the list of tasks. All get this one, and a suspect's counters give its own against it.
+NOMINAL_SIZE = 1000
+_MAP_READING_SHARE = 0.667  # With reducers, the rest of a map's progress is its sort.
+_SLOT_POLLS = 5  # Slots stand empty between tasks, so the most over a few polls counts.
+
+
+@dataclass
+class Running:
+    task: Task
+    started_s: float  # its attempt's, on the master's clock
+    key: str | None = None  # its attempt's name in the scheduler; None while it has no container
+    frozen_polls: int = 0
+    has_moved: bool = False  # since the job's first poll
+    waiting_since: float | None = None
+    # From the last examination.
+    examined_at: float | None = None
+    attempts: Sequence[Attempt] = ()
+    attempt: Attempt | None = None
+    counts: Counts | None = None
+    activity: object = None
+
+
+class PhaseModel:
+    def __init__(self, kind: str, tasks: Sequence[Task], sorts: bool, scheduler: Scheduler) -> None:
+        self.kind = kind
+        self.tasks = len(tasks)
+        self.running: dict[str, Running] = {}
+        self.finished: dict[str, tuple[float, str]] = {}  # each task's duration and winner
+        self._reading_share = _MAP_READING_SHARE if sorts else 1.0
+        self._scheduler = scheduler
+        self._recent_running: deque[int] = deque(maxlen=_SLOT_POLLS)
+        self._master_now_s = self._maps_ended_s = self._now = 0.0
+        specs = [events.TaskSpec(task.id, NOMINAL_SIZE) for task in tasks]
+        scheduler.handle(events.StageAdded(kind, specs, timeout_s=None), 0.0)
+
+    @property
+    def slots(self) -> int:
+        return max(self._recent_running, default=0)
+
+    @property
+    def unfinished(self) -> int:
+        return self.tasks - len(self.finished)
+
+    @property
+    def waiting(self) -> int:
+        return self.unfinished - sum(1 for each in self.running.values() if each.key)
+
+    def contradicts(self, tasks: Sequence[Task]) -> bool:
+        """A finished task can run again: its output was lost, or the master was restarted."""
+        return len(tasks) != self.tasks or any(task.state != "SUCCEEDED" and task.id in self.finished for task in tasks)
+
+    def update(self, tasks: Sequence[Task], master_now_s: float, maps_ended_s: float, now: float) -> None:
+        self._master_now_s, self._maps_ended_s, self._now = master_now_s, maps_ended_s, now
+        for task in tasks:
+            if task.state == "RUNNING":
+                self._see_running(task)
+            elif task.state == "SUCCEEDED" and task.id not in self.finished:
+                self._see_finished(task)
+            elif known := self.running.pop(task.id, None):
+                self._stop(known)
+        self._recent_running.append(len(self.running))
+
+    def see_attempts(self, known: Running, attempts: Sequence[Attempt]) -> None:
+        """A task's clock runs from its first attempt, so this may show that it is not late at all."""
+        placed = [attempt for attempt in attempts if attempt.live and attempt.host and attempt.started_s]
+        best = max(placed, key=lambda attempt: (attempt.progress, -attempt.started_s), default=None)
+        replaced = best and known.attempt and best.id != known.attempt.id
+        if not best or replaced or not known.key or best.started_s != known.started_s:
+            self._stop(known)
+            if best:
+                known.started_s = best.started_s
+                self._start(known)
+        has_won = any(attempt.state == "SUCCEEDED" for attempt in attempts)
+        known.waiting_since = None if best or has_won else known.waiting_since or self._now
+        known.examined_at, known.attempts, known.attempt = self._now, attempts, best
+
+    def see_counters(self, known: Running, counters: Mapping[tuple[str, str], int]) -> None:
+        known.counts = counts_of(counters, self.kind, known.task.progress / self._reading_share)
+        # The first sample counts as a change, since it cannot show that there was none.
+        if (current := activity(counters)) != known.activity:
+            known.has_moved |= known.activity is not None
+            known.activity = current
+            self._report_life(known)
+
+    def observe(self, known: Running) -> Observation:
+        assert known.key
+        track = self._scheduler.track_of(known.key)
+        checked_at = known.examined_at if known.activity is not None else None
+        return Observation(
+            age_s=self._now - track.started_at,
+            done=track.done,
+            recent_left_s=track.extrapolated_s(),
+            silence_s=max(0.0, checked_at - track.heard_at) if checked_at is not None else 0.0,
+            frozen_polls=known.frozen_polls,
+            counts=known.counts,
+            examined=checked_at is not None,
+        )
+
+    def unchanged_s(self, known: Running) -> float:
+        """Going by progress alone, for a task whose counters have not been asked for."""
+        return self._now - self._scheduler.track_of(known.key).heard_at if known.key else 0.0
+
+    def _see_running(self, task: Task) -> None:
+        known = self.running.get(task.id)
+        if not known:
+            known = self.running[task.id] = Running(task, task.started_s, has_moved=bool(self._recent_running))
+            self._start(known)
+            return
+        before, known.task = known.task.progress, task
+        known.has_moved |= task.progress != before
+        if task.progress < before:  # Its attempt has died, and when the next began is not known yet.
+            self._stop(known)
+        elif task.progress > before:
+            self._report_life(known)
+        else:
+            known.frozen_polls += 1
+
+    def _see_finished(self, task: Task) -> None:
+        known = self.running.pop(task.id, None) or Running(task, task.started_s)
+        duration_s = working_time_s(known.started_s, task.started_s + task.elapsed_s, self._maps_ended_s)
+        self.finished[task.id] = duration_s, task.winner
+        if not known.key:
+            known.key = task.winner or task.id
+            self._tell(events.AttemptFound(self.kind, task.id, known.key, "", self._now - duration_s))
+        ended_at = self._scheduler.track_of(known.key).started_at + duration_s
+        self._scheduler.handle(events.AttemptSucceeded(known.key), ended_at)
+
+    def _start(self, known: Running) -> None:
+        known.key = f"{known.task.id}@{known.started_s}"
+        age_s = working_time_s(known.started_s, self._master_now_s, self._maps_ended_s)
+        self._tell(events.AttemptFound(self.kind, known.task.id, known.key, "", self._now - age_s))
+        self._report_life(known)
+
+    def _stop(self, known: Running) -> None:
+        if known.key:
+            self._tell(events.AttemptStopped(known.key))
+        known.key = known.attempt = known.counts = known.activity = known.examined_at = None
+
+    def _report_life(self, known: Running) -> None:
+        known.frozen_polls = 0
+        if known.key:
+            self._tell(events.Progressed([(known.key, known.task.progress / self._reading_share)]))
+
+    def _tell(self, event: events.Event) -> None:
+        self._scheduler.handle(event, self._now)

@@ -1,0 +1,12 @@
+"""The job that `doctor --probe` runs on a node."""
+
+import os
+import platform
+from collections.abc import Iterator
+
+from mrjob.job import MRJob
+
+
+class DoctorProbe(MRJob):
+    def mapper(self, _: None, line: str) -> Iterator[tuple[str, str]]:
+        yield os.environ.get("NM_HOST", "a node"), platform.python_version()

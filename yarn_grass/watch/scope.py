@@ -1,0 +1,35 @@
+"""Which applications are watched."""
+
+import re
+from dataclasses import dataclass
+
+from yarn_grass.errors import UsageError
+from yarn_grass.hadoop.resource_manager import Application
+from yarn_grass.scheduling.safeguards import queue_names
+
+_ID = re.compile(r"(application|job)_\d+_\d+")
+
+
+@dataclass(frozen=True)
+class Scope:
+    queue: str | None = None
+    owner: str | None = None
+    application: str | None = None  # or its job's id
+
+    def __post_init__(self) -> None:
+        # An unset shell variable must not widen a watch that acts to the whole cluster.
+        for flag, value in (("--queue", self.queue), ("--owner", self.owner), ("--app", self.application)):
+            if value == "":
+                raise UsageError(f"{flag} is empty. Is a shell variable unset?")
+        if self.application and not _ID.fullmatch(self.application):
+            raise UsageError(f"--app {self.application} is not an id, such as application_1700000000000_0042.")
+
+    def includes(self, application: Application) -> bool:
+        return (
+            (not self.queue or self.queue in queue_names(application.queue))
+            and (not self.owner or self.owner == application.user)
+            and (not self.application or self.application.partition("_")[2] == application.id.partition("_")[2])
+        )
+
+    def analyses(self, application: Application) -> bool:
+        return self.includes(application) and application.type == "MAPREDUCE" and application.state == "RUNNING"

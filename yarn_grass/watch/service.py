@@ -1,0 +1,204 @@
+"""The watcher: lists the cluster's applications, and visits each job on a thread of its own, within the budget."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from queue import Empty, SimpleQueue
+from threading import Thread
+
+from yarn_grass.errors import ClusterError
+from yarn_grass.hadoop.cluster import Cluster
+from yarn_grass.hadoop.job_master import JobMaster, MasterAbsentError, Proxy
+from yarn_grass.hadoop.resource_manager import Application, Node, ResourceManager
+from yarn_grass.records import Listener
+from yarn_grass.records.recorder import Recorder
+from yarn_grass.scheduling.polling import LastVisit, stall_sighting_s
+from yarn_grass.scheduling.slow_nodes import LateTasks, SlowNode
+from yarn_grass.settings import WatchSettings
+from yarn_grass.watch.budget import RequestBudget
+from yarn_grass.watch.job_log import JobLog
+from yarn_grass.watch.job_watch import JobWatch
+from yarn_grass.watch.kills import KillSwitch
+from yarn_grass.watch.scope import Scope
+from yarn_grass.watch.snapshot import JobReport, Snapshot
+from yarn_grass.watch.summary import summarise
+from yarn_grass.watch.surroundings import Surroundings
+
+_MAX_FRESH_VISITS = 8
+_FRESH_S = 0.5  # A visit that has taken longer is waiting on its master, and holds no place.
+_NODES_EVERY_S = 30.0
+_IDLE_S = 0.1
+_CLOSE_WAIT_S = 5.0
+
+
+@dataclass
+class _Job:
+    watch: JobWatch
+    last_visit: LastVisit
+    visiting_since: float | None = None
+    report: JobReport | None = None
+    gap: str | None = None  # why the last visit failed
+
+
+@dataclass
+class _Listing:
+    """The ResourceManager's last answer."""
+
+    at: float | None = None
+    error: str | None = None
+    applications: list[Application] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
+    nodes_at: float = -_NODES_EVERY_S
+
+
+class Watcher:
+    def __init__(
+        self, cluster: Cluster, scope: Scope, acting: bool, settings: WatchSettings, listener: Listener
+    ) -> None:
+        """`listener` is given the record's lines, from any thread."""
+        url, timeout_s = cluster.resource_manager.url, cluster.settings.request_timeout
+        self.budget = RequestBudget(settings)
+        self.latest = Snapshot(acting)
+        self._yarn = ResourceManager(url, cluster.user, timeout_s, retry=False)
+        self._proxy = Proxy(url, cluster.user, timeout_s)
+        self._scope = scope
+        self._settings = settings
+        self._listener = listener
+        self._switch = KillSwitch(acting, self.budget, settings)
+        self._started = time.monotonic()
+        self._listing = _Listing()
+        self._jobs: dict[str, _Job] = {}
+        self._visited: SimpleQueue[tuple[_Job, JobReport | Exception]] = SimpleQueue()
+        self._late_tasks = LateTasks(settings)
+        self._slow_nodes: list[SlowNode] = []
+        self._cluster_log = JobLog(self._recorder(""))
+
+    def cycle(self, until: Callable[[], bool] = lambda: False) -> Snapshot:
+        """Lists the applications, and visits jobs for one interval, or until that says so."""
+        started = time.monotonic()
+        self._list()
+        # If the ResourceManager was slow, the jobs still get their turn.
+        deadline = max(started + self._settings.interval, time.monotonic() + self._settings.interval / 2)
+        while (left_s := deadline - time.monotonic()) > 0 and not until():
+            self._collect(timeout_s=0 if self._dispatch() else min(left_s, self.budget.queue_s or _IDLE_S))
+        return self._publish()
+
+    def once(self) -> Snapshot:
+        """Cycles until more polls would show no stall that these have not."""
+
+        def settled() -> bool:
+            return bool(self._listing.error) or all(
+                job.visiting_since is None and (job.gap or (job.report and job.report.settled))
+                for job in self._jobs.values()
+            )
+
+        while (snapshot := self.cycle(settled)) and not settled():
+            pass
+        if snapshot.error:
+            raise ClusterError(snapshot.error)
+        return snapshot
+
+    @property
+    def once_s(self) -> float:
+        return stall_sighting_s(self._settings)
+
+    @property
+    def heard_at(self) -> float | None:
+        return self._listing.at
+
+    def all_visited(self) -> bool:
+        return all(job.report or job.gap for job in self._jobs.values())
+
+    def close(self) -> None:
+        self._switch.close(_CLOSE_WAIT_S)
+
+    def _list(self) -> None:
+        listing, now = self._listing, time.monotonic()
+        try:
+            with self.budget.timed_request():
+                applications = self._yarn.applications("ACCEPTED,RUNNING")
+            # Free room matters to a kill, so with a suspect about it is kept fresh.
+            if now - listing.nodes_at >= _NODES_EVERY_S or any(job.last_visit.suspect for job in self._jobs.values()):
+                with self.budget.timed_request():
+                    listing.nodes, listing.nodes_at = self._yarn.nodes(), now
+        except ClusterError as error:
+            listing.error = str(error)
+            return
+        listing.at, listing.error, listing.applications = now, None, applications
+        watched = {each.id: each for each in applications if self._scope.analyses(each)}
+        for application in watched.values():
+            if application.id not in self._jobs:
+                self._jobs[application.id] = self._new_job(application, now)
+            self._jobs[application.id].watch.application = application
+        for ended in [name for name, job in self._jobs.items() if name not in watched and job.visiting_since is None]:
+            self._end(self._jobs.pop(ended).watch, now)
+
+    def _new_job(self, application: Application, now: float) -> _Job:
+        master = JobMaster(self._proxy, application, self.budget.wait)
+        log = JobLog(self._recorder(master.job_id))
+        log.started(application)
+        watch = JobWatch(application, master, self._switch, log, self._settings)
+        return _Job(watch, LastVisit(now - self._settings.interval))
+
+    def _end(self, watch: JobWatch, now: float) -> None:
+        status = None
+        if watch.kills.pending:  # Only then is it worth a request.
+            with suppress(ClusterError), self.budget.timed_request():
+                status = self._yarn.application(watch.application.id).final_status.lower()
+            watch.kills.job_ended(status or "unknown", now)
+        watch.log.recorder.note("job_finished", status=status)
+
+    def _dispatch(self) -> bool:
+        """Starts the most deserving visit, if the budget has room for it now."""
+        now = time.monotonic()
+        fresh = sum(1 for job in self._jobs.values() if job.visiting_since and now - job.visiting_since < _FRESH_S)
+        if self._listing.error or self.budget.queue_s or fresh >= _MAX_FRESH_VISITS:
+            return False
+        idle = (job for job in self._jobs.values() if job.visiting_since is None)
+        due = (job for job in idle if job.last_visit.due_at(self._settings) <= now)
+        if not (job := min(due, key=lambda job: job.last_visit.rank(self._settings), default=None)):
+            return False
+        job.visiting_since = now
+        healthy = [node for node in self._listing.nodes if node.state == "RUNNING"]
+        surroundings = Surroundings(healthy, frozenset(node.host for node in self._slow_nodes))
+        Thread(target=self._visit, args=(job, surroundings), daemon=True).start()
+        return True
+
+    def _visit(self, job: _Job, surroundings: Surroundings) -> None:
+        try:
+            self._visited.put((job, job.watch.visit(surroundings)))
+        except Exception as error:  # Whatever one job's master sends, the others are still watched.
+            self._visited.put((job, error))
+
+    def _collect(self, timeout_s: float) -> None:
+        try:
+            job, result = self._visited.get(timeout=timeout_s)
+        except Empty:
+            return
+        visited_at, job.visiting_since = job.visiting_since or 0.0, None
+        if isinstance(result, JobReport):
+            job.report, job.gap = result, None
+            job.last_visit = LastVisit(visited_at, result.suspect, sum(phase.tasks for phase in result.phases))
+            for finding in result.findings:
+                if finding.host and finding.task and finding.verdict in ("straggler", "stalled"):
+                    self._late_tasks.add(finding.host, finding.job, finding.task, result.seen_at)
+            return
+        job.gap = str(result) if isinstance(result, ClusterError) else f"A fault in yarn-grass: {result!r}"
+        failures = 0 if isinstance(result, MasterAbsentError) else job.last_visit.failures + 1
+        job.last_visit = replace(job.last_visit, at=time.monotonic(), failures=failures)
+
+    def _publish(self) -> Snapshot:
+        now, listing = time.monotonic(), self._listing
+        self._slow_nodes = self._late_tasks.slow_nodes(len(listing.nodes), now)
+        reports = {name: (job.report, job.gap) for name, job in self._jobs.items()}
+        snapshot, stuck = summarise(listing.applications, reports, self._slow_nodes, self._scope, self._settings, now)
+        self._cluster_log.findings(stuck)
+        age_s = None if listing.at is None else round(now - listing.at, 1)
+        self.latest = replace(
+            snapshot, acting=self._switch.acting, error=listing.error, age_s=age_s, kills=dict(self._switch.tally)
+        )
+        return self.latest
+
+    def _recorder(self, job: str) -> Recorder:
+        return Recorder(job, lambda: time.monotonic() - self._started, self._listener)
