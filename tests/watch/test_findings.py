@@ -1,5 +1,7 @@
 """From replies to findings, against the stand-in server."""
 
+import time
+
 import pytest
 
 from tests.watch.scripted import USUAL_S, finished, hung, job, slow, waiting
@@ -49,6 +51,11 @@ def test_a_reducer_in_its_shuffle_is_waiting_and_is_never_killed(watch, last_map
 
 def test_a_job_with_no_container_is_waiting_for_capacity(watch):
     assert watch(job(*waiting(5)), late_by=0.2).finding(code="for_capacity")["figures"]["tasks"] == 5
+
+
+def test_a_reducer_has_not_been_waiting_while_the_maps_ran(watch):
+    reducer = ScriptedTask(-(10**6), USUAL_S, "reduce", made_at=time.time() - 5000)
+    assert watch(ScriptedJob(1, [ScriptedTask(4000, 4000), reducer]), late_by=600).watcher.once().findings == []
 
 
 def test_a_single_task_has_no_peers(watch):

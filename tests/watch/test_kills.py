@@ -30,6 +30,11 @@ def test_a_kill_is_read_before_and_after_and_recorded_with_its_reason_and_outcom
     assert len(watching.writes) == 1
 
 
+def test_once_still_shows_what_it_killed(watch):
+    findings = watch(job(hung()), act=True).watcher.once().findings
+    assert [(finding["verdict"], finding["action"]) for finding in findings] == [("stalled", "killed")]
+
+
 def test_the_same_late_task_is_spared_before_the_switching_point_and_killed_after_it(watch):
     """Its 5,000 s left are short of the margin, and longer than a relaunch."""
     watching = watch(scripted := job(slow(), *waiting(10)), act=True, kill_margin=1000)

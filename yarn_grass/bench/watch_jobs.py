@@ -38,7 +38,7 @@ def _hung(sandbox: Sandbox, jobconf: dict[str, object]) -> tuple[float, Callable
 
 
 def _slow_node(sandbox: Sandbox, jobconf: dict[str, object]) -> tuple[float, Callable[[Line], bool]]:
-    text = b"".join(corpus.repeated(corpus.standard_library(), 12 * MIB))
+    text = b"".join(corpus.repeated(corpus.standard_library(), 8 * MIB))
     jobconf |= {"mapreduce.job.reduce.slowstart.completedmaps": 1}
     with stock_job(sandbox, [text] * 10, None, jobconf) as job:
         started = time.monotonic()

@@ -102,7 +102,7 @@ class Service:
             return response.json()
         except (ValueError, RecursionError):
             raise ClusterError(
-                f"{self.name} at {self.url} answered {path} with something other than JSON. {self._remedy}"
+                f"At {self.url}, {self.name} answered {path} with something other than JSON. {self._remedy}"
             ) from None
 
     def _unreachable(self, url: str, error: Exception) -> str:
@@ -124,7 +124,7 @@ class Service:
             )
         elif response.status_code == 401:
             message = (
-                f"{self.name} at {self.url} asks for authentication "
+                f"At {self.url}, {self.name} asks for authentication "
                 f"({response.headers.get('WWW-Authenticate', 'no scheme given')}). "
                 "This release supports only Hadoop's simple authentication, as the user in --user."
             )
@@ -136,7 +136,7 @@ class Service:
                 detail = f"HTTP {response.status_code} {response.reason}"
                 if response.text and not response.text.lstrip().startswith("<"):
                     detail += f": {response.text[:500]}"
-            message = f"{self.name} refused: " + detail.split("\n\tat ")[0].strip()
+            message = f"Refused by {self.name}: " + detail.split("\n\tat ")[0].strip()
         return RemoteError(message, response.status_code, exception)
 
 

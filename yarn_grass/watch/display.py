@@ -66,7 +66,7 @@ class Changes:
 def _news(snapshot: Snapshot) -> Iterator[tuple[object, str]]:
     yield (
         bool(snapshot.error),
-        f"{snapshot.error} Trying again." if snapshot.error else f"Watching: {headline(snapshot)}",
+        f"Trying again: {snapshot.error}" if snapshot.error else f"Watching: {headline(snapshot)}",
     )
     for node in snapshot.slow_nodes:
         yield node["host"], _slow_node(node)

@@ -70,7 +70,7 @@ class JobWatch:
         )
         judged = [(known, verdict) for known in suspects if (verdict := self._judge(phase, known, peers, now))]
         findings += self._decide(phase, judged, surroundings, now)
-        findings += self._starved(phase, by_kind[phase.kind], master_now_s, now)
+        findings += self._starved(phase, tasks, master_now_s, now)
         self.log.findings(findings)
         return JobReport(
             now,
@@ -152,12 +152,12 @@ class JobWatch:
 
     def _starved(self, phase: PhaseModel, tasks: Sequence[Task], master_now_s: float, now: float) -> list[Finding]:
         """Waiting one's turn is normal. A phase with nothing running at all is held up by capacity."""
-        queued = [task for task in tasks if task.state in ("NEW", "SCHEDULED")]
+        queued = [task for task in tasks if task.kind == phase.kind and task.state in ("NEW", "SCHEDULED")]
         if phase.running or not queued:
             self._last_running_at = now
             return []
         # The master's clock shows only while something runs, such as an early reducer. Ours counts otherwise.
-        ended_s = max((task.started_s + task.elapsed_s for task in tasks), default=master_now_s)
+        ended_s = max(task.started_s + task.elapsed_s for task in tasks if task.state != "RUNNING")
         waited_s = max(master_now_s - ended_s, now - (self._last_running_at or self._first_seen_at))
         verdict = verdicts.judge_unplaced(waited_s, len(queued), self._settings)
         return [self._finding(verdict, queued[0], None)] if verdict else []

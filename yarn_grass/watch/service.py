@@ -13,6 +13,7 @@ from yarn_grass.hadoop.job_master import JobMaster, MasterAbsentError, Proxy
 from yarn_grass.hadoop.resource_manager import Application, Node, ResourceManager
 from yarn_grass.records import Listener
 from yarn_grass.records.recorder import Recorder
+from yarn_grass.report.findings import Finding
 from yarn_grass.scheduling.polling import LastVisit, stall_sighting_s
 from yarn_grass.scheduling.slow_nodes import LateTasks, SlowNode
 from yarn_grass.settings import WatchSettings
@@ -28,6 +29,7 @@ from yarn_grass.watch.surroundings import Surroundings
 _MAX_FRESH_VISITS = 8
 _FRESH_S = 0.5  # A visit that has taken longer is waiting on its master, and holds no place.
 _NODES_EVERY_S = 30.0
+_KILLS_SHOWN_S = 300.0
 _IDLE_S = 0.1
 _CLOSE_WAIT_S = 5.0
 
@@ -72,6 +74,7 @@ class Watcher:
         self._visited: SimpleQueue[tuple[_Job, JobReport | Exception]] = SimpleQueue()
         self._late_tasks = LateTasks(settings)
         self._slow_nodes: list[SlowNode] = []
+        self._killed: dict[object, tuple[Finding, float]] = {}  # A kill ends its finding, which must still be seen.
         self._cluster_log = JobLog(self._recorder(""))
 
     def cycle(self, until: Callable[[], bool] = lambda: False) -> Snapshot:
@@ -181,6 +184,8 @@ class Watcher:
             job.report, job.gap = result, None
             job.last_visit = LastVisit(visited_at, result.suspect, sum(phase.tasks for phase in result.phases))
             for finding in result.findings:
+                if finding.action in ("killed", "unconfirmed"):
+                    self._killed[finding.identity] = finding, result.seen_at
                 if finding.host and finding.task and finding.verdict in ("straggler", "stalled"):
                     self._late_tasks.add(finding.host, finding.job, finding.task, result.seen_at)
             return
@@ -191,8 +196,11 @@ class Watcher:
     def _publish(self) -> Snapshot:
         now, listing = time.monotonic(), self._listing
         self._slow_nodes = self._late_tasks.slow_nodes(len(listing.nodes), now)
+        self._killed = {key: kill for key, kill in self._killed.items() if now - kill[1] < _KILLS_SHOWN_S}
         reports = {name: (job.report, job.gap) for name, job in self._jobs.items()}
-        snapshot, stuck = summarise(listing.applications, reports, self._slow_nodes, self._scope, self._settings, now)
+        snapshot, stuck = summarise(
+            listing.applications, reports, self._killed, self._slow_nodes, self._scope, self._settings, now
+        )
         self._cluster_log.findings(stuck)
         age_s = None if listing.at is None else round(now - listing.at, 1)
         self.latest = replace(

@@ -15,13 +15,15 @@ from yarn_grass.watch.snapshot import JobReport, Snapshot
 def summarise(
     applications: Sequence[Application],
     reports: Mapping[str, tuple[JobReport | None, str | None]],
+    killed: Mapping[object, tuple[Finding, float]],
     slow_nodes: Sequence[SlowNode],
     scope: Scope,
     settings: WatchSettings,
     now: float,
 ) -> tuple[Snapshot, list[Finding]]:
     """`reports` has each watched job's last report and gap. Also gives the findings on stuck applications."""
-    findings, jobs, not_analysed, stuck = [], [], [], []
+    findings = [finding.as_json() | {"age_s": round(now - seen_at, 1)} for finding, seen_at in killed.values()]
+    jobs, not_analysed, stuck = [], [], []
     analysed_mb = 0
     for application in filter(scope.includes, applications):
         is_mapreduce = application.type == "MAPREDUCE"
@@ -41,7 +43,7 @@ def summarise(
             continue
         if report:
             age = {"age_s": round(now - report.seen_at, 1)}
-            findings += [finding.as_json() | age for finding in report.findings]
+            findings += [finding.as_json() | age for finding in report.findings if finding.identity not in killed]
             jobs.append(identity | age | {"phases": list(map(asdict, report.phases)), "launches": report.launches})
         if report and not gap:
             analysed_mb += application.memory_mb
