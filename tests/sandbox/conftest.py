@@ -1,27 +1,11 @@
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 
+from tests.running import wait_for
 from yarn_grass.hadoop.resource_manager import Submission
-
-PATIENCE_S = 90
-
-
-@pytest.fixture
-def eventually():
-    """Waits for a function to return something true, and returns that."""
-
-    def wait(condition):
-        deadline = time.monotonic() + PATIENCE_S
-        while not (result := condition()):
-            assert time.monotonic() < deadline, "The condition never held."
-            time.sleep(0.01)
-        return result
-
-    return wait
 
 
 @pytest.fixture
@@ -40,7 +24,7 @@ def cli():
 
 
 @pytest.fixture
-def launch(eventually, tmp_path_factory):
+def launch(tmp_path_factory):
     """Runs a shell script in a container, which then stays. Returns the application's id and its host."""
 
     def run(cluster, script, queue=None):
@@ -51,7 +35,7 @@ def launch(eventually, tmp_path_factory):
         application, _ = cluster.resource_manager.new_application()
         command = f"sh '{folder}/script' > <LOG_DIR>/stdout"
         cluster.resource_manager.submit(application, Submission("script", queue, 512, command, {}))
-        eventually((folder / "host").exists)
+        wait_for((folder / "host").exists)
         return application, (folder / "host").read_text().strip()
 
     return run

@@ -9,6 +9,7 @@ import sys
 import psutil
 import pytest
 
+from tests.running import wait_for
 from yarn_grass.sandbox import Sandbox
 from yarn_grass.sandbox.errors import SandboxError
 from yarn_grass.sandbox.processes import is_alive
@@ -43,9 +44,7 @@ def working_in(folder):
     ]
 
 
-def test_a_second_sandbox_keeps_its_files_and_leaves_no_process(
-    second, sandbox, cluster, cli, launch, eventually, tmp_path
-):
+def test_a_second_sandbox_keeps_its_files_and_leaves_no_process(second, sandbox, cluster, cli, launch, tmp_path):
     # `cluster` has pointed the environment at the first sandbox, which must not confuse the second.
     assert cli("up", "--name", second.folder, "--nodes", 1).returncode == 0
     second.cluster().hdfs.write("/tmp/kept", b"whale\n")
@@ -55,9 +54,9 @@ def test_a_second_sandbox_keeps_its_files_and_leaves_no_process(
     launch(second.cluster(), "python3 -c 'import os, time; os.setsid(); os.fork() or time.sleep(600)'")
     second.slow(1, 50)
     containers = second.container_processes(1)
-    eventually(lambda: containers[0].status() == psutil.STATUS_STOPPED)
+    wait_for(lambda: containers[0].status() == psutil.STATUS_STOPPED)
     psutil.Process(next(each.pid for each in second.status().daemons if each.name == "nodemanager-1")).kill()
-    eventually(lambda: "nodemanager-1 has ended" in second.status().problems)
+    wait_for(lambda: "nodemanager-1 has ended" in second.status().problems)
     started = [*containers, *working_in(second.folder)]
     linked = second.env()["HADOOP_CONF_DIR"]
 

@@ -8,6 +8,7 @@ import sys
 import psutil
 import pytest
 
+from tests.running import wait_for
 from yarn_grass.errors import UsageError
 from yarn_grass.hadoop.webhdfs import WebHdfs
 
@@ -50,11 +51,11 @@ def test_anyone_can_keep_files_and_they_are_local_to_node_1(cluster):
         assert guest.blocks(path)[0].hosts == ("127.0.0.11",)
 
 
-def test_a_container_has_our_python_and_configuration_and_its_log_outlives_it(cluster, launch, eventually, cli):
+def test_a_container_has_our_python_and_configuration_and_its_log_outlives_it(cluster, launch, cli):
     script = "python3 -c 'import sys, mrjob.job; print(sys.prefix)'; echo $HADOOP_CONF_DIR"
     application, _ = launch(cluster, script, queue="small")
     cluster.resource_manager.kill(application)
-    eventually(lambda: cluster.resource_manager.application(application).ended)
+    wait_for(lambda: cluster.resource_manager.application(application).ended)
     assert f"{sys.prefix}\n{os.environ['HADOOP_CONF_DIR']}\n" in cli("logs", application).stdout
 
 
@@ -63,13 +64,13 @@ def test_logs_suggests_the_nearest_daemon(cluster, cli):
     assert "Did you mean namenode?" in cli("logs", "namenod").stderr
 
 
-def test_slow_holds_later_containers_until_the_node_is_restored(sandbox, cluster, launch, eventually, cli, tmp_path):
+def test_slow_holds_later_containers_until_the_node_is_restored(sandbox, cluster, launch, cli, tmp_path):
     for number in (1, 2, 3):
         sandbox.slow(number, 4)
     _, host = launch(cluster, f"(sleep 600 & echo $! > '{tmp_path}/pid')")
     orphan = psutil.Process(int((tmp_path / "pid").read_text()))
     assert orphan in sandbox.container_processes(host)
-    eventually(lambda: orphan.status() == psutil.STATUS_STOPPED)
+    wait_for(lambda: orphan.status() == psutil.STATUS_STOPPED)
 
     assert cli("slow", host, 1).returncode == 0
     assert orphan.status() != psutil.STATUS_STOPPED

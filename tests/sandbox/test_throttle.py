@@ -8,6 +8,7 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from tests.running import wait_for
 from yarn_grass.sandbox.processes import ProcessId, kill_descendants
 from yarn_grass.sandbox.throttle import throttled
 
@@ -39,36 +40,36 @@ def stopped(process):
     return process.status() == psutil.STATUS_STOPPED
 
 
-def test_a_child_forked_later_is_held_too_and_all_go_on_afterwards(worker, eventually):
+def test_a_child_forked_later_is_held_too_and_all_go_on_afterwards(worker):
     with throttled(lambda: [worker.pid], 4):
-        eventually(lambda: stopped(worker))
+        wait_for(lambda: stopped(worker))
         worker.stdin.write(b"\n")
-        [child] = eventually(worker.children)
-        eventually(lambda: stopped(child))
-        eventually(lambda: not stopped(child))
+        [child] = wait_for(worker.children)
+        wait_for(lambda: stopped(child))
+        wait_for(lambda: not stopped(child))
     assert not stopped(worker)
     assert not stopped(child)
 
 
-def test_a_root_that_is_no_longer_named_goes_on(worker, eventually):
+def test_a_root_that_is_no_longer_named_goes_on(worker):
     roots = [worker.pid]
     with throttled(roots.copy, 4):
-        eventually(lambda: stopped(worker))
+        wait_for(lambda: stopped(worker))
         roots.clear()
-        eventually(lambda: not stopped(worker))
+        wait_for(lambda: not stopped(worker))
     assert not stopped(worker)
 
 
-def test_nothing_stays_stopped_when_the_throttler_is_killed(worker, eventually):
+def test_nothing_stays_stopped_when_the_throttler_is_killed(worker):
     with subprocess.Popen([sys.executable, "-c", THROTTLER, str(worker.pid)]) as throttler:
         try:
-            eventually(lambda: stopped(worker))
+            wait_for(lambda: stopped(worker))
         finally:
             throttler.kill()
-    eventually(lambda: not stopped(worker))
+    wait_for(lambda: not stopped(worker))
 
 
-def test_an_error_in_naming_the_roots_reaches_the_caller(eventually):
+def test_an_error_in_naming_the_roots_reaches_the_caller():
     calls = []
 
     def root_pids():
@@ -76,7 +77,7 @@ def test_an_error_in_naming_the_roots_reaches_the_caller(eventually):
         raise LookupError
 
     with pytest.raises(LookupError), throttled(root_pids, 2):
-        eventually(lambda: calls)
+        wait_for(lambda: calls)
 
 
 def test_a_pid_with_another_start_time_is_a_stranger():

@@ -50,7 +50,6 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Job:
-    state: str
     uber: bool
     killed_attempts: Mapping[str, int]  # by kind
 
@@ -76,7 +75,7 @@ class JobMaster:
         with expected_shape(_SOURCE):
             job = self._get("")["job"]
             killed = {"map": int(job["killedMapAttempts"]), "reduce": int(job["killedReduceAttempts"])}
-            return Job(job["state"], str(job["uberized"]).lower() == "true", killed)
+            return Job(str(job["uberized"]).lower() == "true", killed)
 
     def settings(self, names: Collection[str]) -> dict[str, str]:
         with expected_shape(_SOURCE):

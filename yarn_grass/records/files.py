@@ -104,7 +104,7 @@ def read_record(path: str | os.PathLike[str]) -> Iterator[Line]:
             raise YarnGrassError(f"{path} is not a yarn-grass record. `run --record FILE` writes one.")
         if header.get("version") != VERSION:
             raise YarnGrassError(
-                f"{path} is a record of version {header.get('version')}, and this release reads {VERSION}. "
+                f"{path} is a record of version {header.get('version')!r}, and this release reads {VERSION}. "
                 "Upgrade yarn-grass."
             )
         for number, text in enumerate(lines, start=2):

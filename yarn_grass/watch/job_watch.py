@@ -20,14 +20,16 @@ from yarn_grass.settings import WatchSettings
 from yarn_grass.watch.examination import Examiner
 from yarn_grass.watch.job_log import JobLog
 from yarn_grass.watch.job_settings import JobSettings
-from yarn_grass.watch.kills import JobKills, KillSwitch
+from yarn_grass.watch.kill_switch import KillSwitch
+from yarn_grass.watch.kills import JobKills
 from yarn_grass.watch.phase_model import NOMINAL_SIZE, PhaseModel, Running
 from yarn_grass.watch.snapshot import JobReport, PhaseStatus
 from yarn_grass.watch.surroundings import Surroundings
+from yarn_grass.watch.waits import Waits
 
 _KINDS = ("map", "reduce")
 _RELAUNCHABLE = ("straggler", "stalled")
-_REDUCER_HOSTS_PER_VISIT = 4
+_NEED_NO_CLOSER_LOOK = ("more_input", "no_peers", "for_capacity")
 
 
 class JobWatch:
@@ -43,9 +45,9 @@ class JobWatch:
         self._phases: dict[str, PhaseModel] = {}
         self._examiners: dict[str, Examiner] = {}
         self._rules: dict[str, str] = {}
-        self._shuffling: dict[str, Attempt | None] = {}  # each waiting reducer's attempt
+        self._waits = Waits(master, settings)
         self._visits = 0
-        self._first_seen_at = self._last_running_at = 0.0
+        self._first_seen_at = 0.0
 
     def visit(self, surroundings: Surroundings) -> JobReport:
         tasks = self._master.tasks()
@@ -58,33 +60,24 @@ class JobWatch:
         self.kills.follow_up(tasks, now)
         phase = self._phases["map"]
         phase.update(by_kind["map"], master_now_s, 0.0, now)
-        findings = []
-        if phase.unfinished:
-            findings = self._waiting_reducers(by_kind["reduce"], phase)
-        else:
+        if not phase.unfinished:
             maps_ended_s = max((task.started_s + task.elapsed_s for task in by_kind["map"]), default=0.0)
             (phase := self._phases["reduce"]).update(by_kind["reduce"], master_now_s, maps_ended_s, now)
         self._scheduler.handle(events.Tick(), now)
-        peers, suspects = self._examiners[phase.kind].examine(
-            self._scheduler.stall_threshold_s(phase.kind, NOMINAL_SIZE)
-        )
+
+        stall_s = self._scheduler.stall_threshold_s(phase.kind, NOMINAL_SIZE)
+        peers, suspects = self._examiners[phase.kind].examine(stall_s)
         judged = [(known, verdict) for known in suspects if (verdict := self._judge(phase, known, peers, now))]
+        findings = [self._finding(*each) for each in self._waits.judge(phase, tasks, master_now_s, now)]
         findings += self._decide(phase, judged, surroundings, now)
-        findings += self._starved(phase, tasks, master_now_s, now)
         self.log.findings(findings)
+
+        phases = [each for each in self._phases.values() if each.tasks]
+        statuses = [self._status(each, by_kind[each.kind], peers if each is phase else None) for each in phases]
+        explained = sum(verdict.code in _NEED_NO_CLOSER_LOOK for _, verdict in judged)
+        suspect = self.kills.pending or explained < len(suspects)
         return JobReport(
-            now,
-            [
-                self._status(each, by_kind[each.kind], peers if each is phase else None)
-                for each in self._phases.values()
-                if each.tasks
-            ],
-            findings,
-            self._launches(),
-            suspect=self.kills.pending
-            or any(verdict.name in _RELAUNCHABLE or verdict.code == "no_counters" for _, verdict in judged)
-            or len(judged) < len(suspects),
-            settled=self._settled(phase, judged, findings, now),
+            now, statuses, findings, self._launches(), suspect, self._settled(phase, judged, findings, now)
         )
 
     def _begin(self, by_kind: dict[str, list[Task]], now: float) -> None:
@@ -138,29 +131,6 @@ class JobWatch:
                 finding = finding.with_action(action, why, crowded and verdict.name == "stalled")
             findings.append(finding)
         return findings
-
-    def _waiting_reducers(self, reducers: Sequence[Task], maps: PhaseModel) -> list[Finding]:
-        findings = []
-        lookups = 0
-        for task in (task for task in reducers if task.state == "RUNNING"):
-            if verdict := verdicts.judge_waiting_reducer(task.elapsed_s, maps.unfinished, maps.waiting, self._settings):
-                if task.id not in self._shuffling and (lookups := lookups + 1) <= _REDUCER_HOSTS_PER_VISIT:
-                    attempts = self._master.attempts(task.id)
-                    self._shuffling[task.id] = next((each for each in attempts if each.live and each.host), None)
-                findings.append(self._finding(verdict, task, self._shuffling.get(task.id)))
-        return findings
-
-    def _starved(self, phase: PhaseModel, tasks: Sequence[Task], master_now_s: float, now: float) -> list[Finding]:
-        """Waiting one's turn is normal. A phase with nothing running at all is held up by capacity."""
-        queued = [task for task in tasks if task.kind == phase.kind and task.state in ("NEW", "SCHEDULED")]
-        if phase.running or not queued:
-            self._last_running_at = now
-            return []
-        # The master's clock shows only while something runs, such as an early reducer. Ours counts otherwise.
-        ended_s = max(task.started_s + task.elapsed_s for task in tasks if task.state != "RUNNING")
-        waited_s = max(master_now_s - ended_s, now - (self._last_running_at or self._first_seen_at))
-        verdict = verdicts.judge_unplaced(waited_s, len(queued), self._settings)
-        return [self._finding(verdict, queued[0], None)] if verdict else []
 
     def _finding(self, verdict: Verdict, task: Task, attempt: Attempt | None) -> Finding:
         finding = replace(describe(verdict, self.application.id, self._master.job_id), task=task.id)

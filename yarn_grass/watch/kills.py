@@ -1,60 +1,24 @@
 """Killing an attempt, or saying that we would have. This is the only place from which a write is sent."""
 
 import math
-import threading
 import time
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from yarn_grass.errors import ClusterError
 from yarn_grass.hadoop.http import UnreachableError
-from yarn_grass.hadoop.job_master import DeniedError, JobMaster, Task
+from yarn_grass.hadoop.job_master import DeniedError, Job, JobMaster, Task
 from yarn_grass.hadoop.resource_manager import Application
 from yarn_grass.scheduling.decisions import Reason, Relaunch
-from yarn_grass.scheduling.safeguards import KillRate, Target, objection
+from yarn_grass.scheduling.safeguards import Target, objection
 from yarn_grass.scheduling.verdicts import Verdict
 from yarn_grass.settings import WatchSettings
-from yarn_grass.watch.budget import RequestBudget
 from yarn_grass.watch.job_log import JobLog
 from yarn_grass.watch.job_settings import JobSettings
+from yarn_grass.watch.kill_switch import KillSwitch
 from yarn_grass.watch.phase_model import Running
 
 _READ_BACK_WAITS_S = (0.2, 0.5, 1, 2, 4, 8)
-
-
-class KillSwitch:
-    """What every job's kills share: the gate in front of all writes, the cap for a minute, and the tally."""
-
-    def __init__(self, acting: bool, budget: RequestBudget, settings: WatchSettings) -> None:
-        self.acting = acting
-        self.budget = budget
-        self.tally: Counter[str] = Counter()
-        self._rate = KillRate(settings.kills_per_minute)
-        self._changed = threading.Condition()
-        self._under_way = 0
-        self._closed = False
-
-    def begin(self) -> Reason | None:
-        with self._changed:
-            refusal = Reason("stopping") if self._closed else self._rate.claim(time.monotonic())
-            self._under_way += not refusal
-            return refusal
-
-    def end(self) -> None:
-        with self._changed:
-            self._under_way -= 1
-            self._changed.notify_all()
-
-    def count(self, result: str) -> None:
-        with self._changed:
-            self.tally[result] += 1
-
-    def close(self, wait_s: float) -> None:
-        """No further kill begins, and those under way get a moment to be read back and recorded."""
-        with self._changed:
-            self._closed = True
-            self._changed.wait_for(lambda: not self._under_way, wait_s)
 
 
 @dataclass(frozen=True)
@@ -83,6 +47,7 @@ class JobKills:
         self._awaiting_outcome: dict[str, _Kill] = {}  # by task
         self._results: dict[str, str] = {}  # by attempt
         self._refused = False
+        self._job: Job | None = None  # read at most once a visit, unless there is a kill
 
     @property
     def pending(self) -> bool:
@@ -102,17 +67,20 @@ class JobKills:
             if attempt not in self._results:
                 self._conclude(known, "would_kill", advice)
             return "would_kill", advice.reason
-        self._switch.budget.wait()  # The kill's own turn, taken now, so that it follows the last read at once.
-        if not self._is_unchanged(known, verdict):
-            return "spared", Reason("changed")
         if refusal := self._switch.begin():
             return "held", refusal
         try:
+            self._switch.budget.wait()  # The kill's own turn, taken now, so that it follows the last read at once.
+            if not self._is_unchanged(known, verdict):
+                return "spared", Reason("changed")
+            self._job = None  # Its count of kills is about to change.
             return self._kill(known, advice)
         finally:
             self._switch.end()
 
     def follow_up(self, tasks: Sequence[Task], now: float) -> None:
+        """Begins each visit."""
+        self._job = None
         for task in tasks if self._awaiting_outcome else ():
             if task.state in ("SUCCEEDED", "FAILED", "KILLED") and task.id in self._awaiting_outcome:
                 self._outcome(task.id, task.state.lower(), now)
@@ -124,7 +92,8 @@ class JobKills:
     def _objection(self, known: Running) -> Reason | None:
         if self._refused:
             return Reason("acl")
-        kind, application, job = known.task.kind, self._application, self._master.job()
+        job = self._job = self._job or self._master.job()
+        kind, application = known.task.kind, self._application
         killable_kinds = ("map", "reduce") if self._settings.kill_reducers else ("map",)
         target = Target(
             kind,

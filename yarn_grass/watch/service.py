@@ -20,7 +20,7 @@ from yarn_grass.settings import WatchSettings
 from yarn_grass.watch.budget import RequestBudget
 from yarn_grass.watch.job_log import JobLog
 from yarn_grass.watch.job_watch import JobWatch
-from yarn_grass.watch.kills import KillSwitch
+from yarn_grass.watch.kill_switch import KillSwitch
 from yarn_grass.watch.scope import Scope
 from yarn_grass.watch.snapshot import JobReport, Snapshot
 from yarn_grass.watch.summary import summarise
@@ -74,7 +74,8 @@ class Watcher:
         self._visited: SimpleQueue[tuple[_Job, JobReport | Exception]] = SimpleQueue()
         self._late_tasks = LateTasks(settings)
         self._slow_nodes: list[SlowNode] = []
-        self._killed: dict[object, tuple[Finding, float]] = {}  # A kill ends its finding, which must still be seen.
+        # A kill ends its finding, which must still be seen.
+        self._killed: dict[object, tuple[Finding, float]] = {}
         self._cluster_log = JobLog(self._recorder(""))
 
     def cycle(self, until: Callable[[], bool] = lambda: False) -> Snapshot:

@@ -1,7 +1,6 @@
 """Submitting a run to YARN and following it, over HTTP alone."""
 
 import math
-import re
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -173,7 +172,7 @@ def _why_not_running(application: Application, nodes: list[Node]) -> str:
     if not any(node.state == "RUNNING" for node in nodes):
         reports = "".join(f"\n  {node.host} is {node.state}: {node.health_report}" for node in nodes[:10])
         return f"The cluster has no healthy node.{reports}"
-    return re.sub(r"^\[[^]]*\]\s*", "", application.diagnostics) or f"It is {application.state}."  # without the time
+    return application.waiting_reason
 
 
 def _failure(application: Application) -> str:
