@@ -113,3 +113,9 @@ def test_a_standalone_proxys_warning_page_is_approved(watch, serve):
     proxy.fault = lambda request: None if request.cookie == cookie and "proxyapproved=true" in request.target else page
     watching.until(lambda snapshot: snapshot.kills.get("killed"))
     assert scripted.tasks[-1].killed
+
+
+def test_a_skewed_task_that_has_barely_begun_is_not_killed(watch):
+    watching = watch(job(ScriptedTask(200, 100 * USUAL_S, records=100_000_000)), act=True)
+    assert watching.finding()["verdict"] == "skew"
+    assert watching.writes == []

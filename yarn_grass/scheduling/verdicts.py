@@ -19,8 +19,8 @@ class Counts:
     output_records: float
 
     def projected(self, done: float) -> "Counts":
-        """At the attempt's end. Too early on, only what has been read is sure."""
-        scale = 1 / done if done >= _LEAST_SHARE_TO_PROJECT else 1
+        """At the attempt's end."""
+        scale = 1 / min(done, 1.0) if done > 0 else 1
         return Counts(self.records * scale, self.bytes * scale, self.output_records * scale)
 
 
@@ -62,6 +62,11 @@ class Verdict:
 def working_time_s(started: float, until: float, maps_ended: float) -> float:
     """A reducer that starts early only waits, so its clock starts when the last map ends."""
     return max(0.0, until - max(started, maps_ended))
+
+
+def can_project(done: float, advancing: bool) -> bool:
+    """Read-ahead inflates early counts. But once the time is projected they must be too, or skew looks slow."""
+    return advancing or done >= _LEAST_SHARE_TO_PROJECT
 
 
 def typical_duration_s(finished_s: Sequence[float], running: Sequence[Observation]) -> float | None:

@@ -10,6 +10,7 @@ _Counters = Mapping[tuple[str, str], int]
 _IDLE_ENDINGS = ("MILLISECONDS", "MILLIS", "MEMORY_BYTES", "MEMORY_BYTES_MAX", "HEAP_BYTES")
 _WORKING_CPU_MS = 500
 # A reducer's progress is a third each for shuffle, merge and reduce.
+_SHUFFLE = 1 / 3
 _BEFORE_REDUCE = 2 / 3
 
 
@@ -34,7 +35,8 @@ def counts_of(counters: _Counters, kind: str, done: float) -> Counts | None:
             for (group, name), value in counters.items()
             if group == "FileSystemCounter" and name.endswith("_BYTES_READ") and name != "FILE_BYTES_READ"
         )
-        return Counts(task("MAP_INPUT_RECORDS"), read, task("MAP_OUTPUT_RECORDS")).projected(min(done, 1.0))
+        return Counts(task("MAP_INPUT_RECORDS"), read, task("MAP_OUTPUT_RECORDS")).projected(done)
     reduced = Counts(task("REDUCE_INPUT_RECORDS"), 0, task("REDUCE_OUTPUT_RECORDS"))
     reduced = reduced.projected((done - _BEFORE_REDUCE) / (1 - _BEFORE_REDUCE))
-    return Counts(reduced.records, task("REDUCE_SHUFFLE_BYTES"), reduced.output_records)
+    shuffled = Counts(0, task("REDUCE_SHUFFLE_BYTES"), 0).projected(done / _SHUFFLE)
+    return Counts(reduced.records, shuffled.bytes, reduced.output_records)

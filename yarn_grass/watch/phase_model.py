@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from yarn_grass.hadoop.job_master import Attempt, Task
 from yarn_grass.scheduling import events
 from yarn_grass.scheduling.scheduler import Scheduler
-from yarn_grass.scheduling.verdicts import Counts, Observation, working_time_s
+from yarn_grass.scheduling.verdicts import Counts, Observation, can_project, working_time_s
 from yarn_grass.watch.counters import activity, counts_of
 
 # Sizes are not in the list of tasks. All get this one, and a suspect's counters give its own against it.
@@ -28,7 +28,8 @@ class Running:
     examined_at: float | None = None
     attempts: Sequence[Attempt] = ()
     attempt: Attempt | None = None
-    counts: Counts | None = None
+    counts: Counts | None = None  # for its whole input
+    counts_so_far: Counts | None = None
     activity: object = None
 
 
@@ -88,6 +89,7 @@ class PhaseModel:
 
     def see_counters(self, known: Running, counters: Mapping[tuple[str, str], int]) -> None:
         known.counts = counts_of(counters, self.kind, known.task.progress / self._reading_share)
+        known.counts_so_far = counts_of(counters, self.kind, 1.0)
         # The first sample counts as a change, since it cannot show that there was none.
         if (current := activity(counters)) != known.activity:
             known.has_moved |= known.activity is not None
@@ -98,13 +100,14 @@ class PhaseModel:
         assert known.key
         track = self._scheduler.track_of(known.key)
         checked_at = known.examined_at if known.activity is not None else None
+        left_s = track.extrapolated_s()
         return Observation(
             age_s=self._now - track.started_at,
             done=track.done,
-            recent_left_s=track.extrapolated_s(),
+            recent_left_s=left_s,
             silence_s=max(0.0, checked_at - track.heard_at) if checked_at is not None else 0.0,
             frozen_polls=known.frozen_polls,
-            counts=known.counts,
+            counts=known.counts if can_project(track.done, left_s is not None) else known.counts_so_far,
             examined=checked_at is not None,
         )
 
@@ -146,7 +149,7 @@ class PhaseModel:
     def _stop(self, known: Running) -> None:
         if known.key:
             self._tell(events.AttemptStopped(known.key))
-        known.key = known.attempt = known.counts = known.activity = known.examined_at = None
+        known.key = known.attempt = known.counts = known.counts_so_far = known.activity = known.examined_at = None
 
     def _report_life(self, known: Running) -> None:
         known.frozen_polls = 0
