@@ -8,6 +8,7 @@ from yarn_grass.scheduling.verdicts import (
     Counts,
     Observation,
     Peers,
+    can_project,
     is_late,
     typical_counts,
     typical_duration_s,
@@ -59,13 +60,17 @@ class Examiner:
         return self._phase.unchanged_s(known) > stall_s * EXAMINE_AT_SHARE_OF_STALL
 
     def _sample_peers(self, typical_s: float, observations: dict[str, Observation], suspects: set[str]) -> None:
-        """Those nearest the typical time, finished or not. They are kept until that time moves."""
-        if self._peer_counts and math.isclose(typical_s, self._sampled_typical_s, rel_tol=0.25):
-            return
+        """Those nearest the typical time, finished or not. They are kept until that time moves, or more can be had."""
         phase = self._phase
-        seconds = {task: seen.projected_s for task, seen in observations.items() if seen.recent_left_s is not None}
+        seconds = {
+            task: seen.projected_s
+            for task, seen in observations.items()
+            if can_project(seen.done, seen.recent_left_s is not None)
+        }
         seconds |= {task: duration_s for task, (duration_s, _) in phase.finished.items()}
         nearest = sorted(seconds.keys() - suspects, key=lambda task: (abs(seconds[task] - typical_s), task))[:_PEERS]
+        if len(nearest) <= len(self._peer_counts) and math.isclose(typical_s, self._sampled_typical_s, rel_tol=0.25):
+            return
         self._peer_counts = {task: self._counts_of_peer(task, observations) for task in nearest}
         self._sampled_typical_s = typical_s
 
