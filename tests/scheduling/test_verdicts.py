@@ -160,3 +160,8 @@ def test_a_node_is_slow_only_beyond_chance_and_only_for_a_while():
 )
 def test_the_group_size_brings_launches_to_a_tenth_without_emptying_slots(seconds, tasks, expected):
     assert costly_launches([seconds] * 5, tasks, 10, SETTINGS) == expected
+
+
+def test_a_stragglers_relaunch_has_all_its_output_to_write_again():
+    found = judge(Observation(2700, 0.9, 300, counts=Counts(1e6, 1e8, 1e7)), PEERS, SETTINGS)
+    assert (found.name, found.size_ratio) == ("straggler", 10)

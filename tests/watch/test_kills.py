@@ -119,3 +119,13 @@ def test_a_skewed_task_that_has_barely_begun_is_not_killed(watch):
     watching = watch(job(ScriptedTask(200, 100 * USUAL_S, records=100_000_000)), act=True)
     assert watching.finding()["verdict"] == "skew"
     assert watching.writes == []
+
+
+def test_a_relaunch_is_not_timed_by_the_one_tiny_task_that_has_finished(watch):
+    """It has 1,000 s left, and its peers take 100,000 s."""
+    peers = [ScriptedTask(99_000, 100_000) for _ in range(5)]
+    tiny, late = ScriptedTask(10**6, 2, records=1), ScriptedTask(299_000, 300_000, host="node2")
+    watching = watch(ScriptedJob(1, [tiny, *peers, late]), act=True)
+    assert watching.finding(why="ends_later")["host"] == "node2"
+    watching.watcher.once()
+    assert watching.writes == []

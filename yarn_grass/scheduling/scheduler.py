@@ -106,6 +106,11 @@ class Scheduler:
         found = self._stages.get(stage)
         return found.stall_threshold_s(size) if found and found.norms else None
 
+    def fresh_s(self, stage: str, size: int) -> float | None:
+        """How long a new attempt would take, as of the last tick."""
+        found = self._stages.get(stage)
+        return found.norms.fresh_s(size) if found and found.norms else None
+
     def _add_stage(self, added: StageAdded) -> None:
         if not added.tasks:
             self._decisions.append(StageFinished(added.stage))

@@ -56,7 +56,7 @@ class Verdict:
     name: str  # straggler, stalled, skew, waiting or unknown
     code: str
     figures: dict[str, float] = field(default_factory=dict)
-    size_ratio: float = 1.0  # its input against its peers'
+    size_ratio: float = 1.0  # its work against its peers', which a relaunch has to do again
 
 
 def working_time_s(started: float, until: float, maps_ended: float) -> float:
@@ -129,7 +129,7 @@ def judge(observation: Observation, peers: Peers, settings: WatchSettings) -> Ve
     work_ratio = max(size_ratio, output_ratio)
     figures |= {"work_ratio": work_ratio, "rate_ratio": peers.typical_s * work_ratio / observation.projected_s}
     if is_late(observation, peers.typical_s * work_ratio, settings):
-        return Verdict("straggler", "slow", figures, size_ratio)
+        return Verdict("straggler", "slow", figures, work_ratio)
     return Verdict("skew", "more_input", figures, size_ratio) if work_ratio >= settings.skew_factor else None
 
 

@@ -105,7 +105,7 @@ class JobWatch:
         suspects = {
             known.key: events.Suspect(
                 known.key,
-                round(NOMINAL_SIZE * verdict.size_ratio),
+                phase.size_of(verdict.size_ratio, verdict.figures.get("typical_s")),
                 verdict.name == "stalled",
                 known.attempt.host in surroundings.slow_hosts,
                 sum(attempt.live for attempt in known.attempts) > 1,

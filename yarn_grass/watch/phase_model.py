@@ -111,6 +111,12 @@ class PhaseModel:
             examined=checked_at is not None,
         )
 
+    def size_of(self, ratio: float, typical_s: float | None) -> int:
+        """The scheduler times a relaunch by finished tasks, which early on are only the small ones."""
+        finished_s = self._scheduler.fresh_s(self.kind, NOMINAL_SIZE)
+        scale = max(1.0, typical_s / finished_s) if typical_s and finished_s else 1.0
+        return round(NOMINAL_SIZE * ratio * scale)
+
     def unchanged_s(self, known: Running) -> float:
         """Going by progress alone, for a task whose counters have not been asked for."""
         return self._now - self._scheduler.track_of(known.key).heard_at if known.key else 0.0
