@@ -150,6 +150,9 @@ class PhaseModel:
         known.key = f"{known.task.id}@{known.started_s}"
         age_s = working_time_s(known.started_s, self._master_now_s, self._maps_ended_s)
         self._tell(events.AttemptFound(self.kind, known.task.id, known.key, "", self._now - age_s))
+        if 0 < known.task.progress < self._reading_share:
+            # It has been reporting. The time before we looked is no measure of how long its peers are silent.
+            self._scheduler.track_of(known.key).heard_at = self._now
         self._report_life(known)
 
     def _stop(self, known: Running) -> None:
