@@ -129,3 +129,10 @@ def test_a_relaunch_is_not_timed_by_the_one_tiny_task_that_has_finished(watch):
     assert watching.finding(why="ends_later")["host"] == "node2"
     watching.watcher.once()
     assert watching.writes == []
+
+
+def test_hours_of_work_are_not_thrown_away_for_a_short_pause(watch):
+    paused = ScriptedTask(9100, 10_000, frozen_at=0.9)
+    watching = watch(ScriptedJob(1, [paused, *(ScriptedTask(9000, 10_000) for _ in range(3))]), act=True)
+    assert watching.finding(why="may_resume")["verdict"] == "stalled"
+    assert watching.writes == []

@@ -55,6 +55,7 @@ _WHY = {
     "ends_later": "it has {value} left, and a relaunch would end only in {threshold}",
     "frees_slot_time": "that frees {value} of slot time, where {threshold} is enough",
     "too_little_freed": "that would free {value} of slot time, and before the switching point it takes {threshold}",
+    "may_resume": "it may only have paused, and is {value} behind, where a kill would throw away {threshold} of work",
     "confirming": "a kill would pay, and the next poll must agree",
     "slow_slot_refills": "its node is slow, and the freed slot would only take another task",
     "copied": "Hadoop has already copied it",

@@ -21,6 +21,13 @@ def advise(attempt: Attempt, suspect: Suspect, stage: Stage, slots: int, limits:
         attempt.paying_polls = 0
         return Relaunch(attempt.id, False, Reason(obstacle or "no_peers"), time_left_s)
 
+    # A pause looks like a hang. Waiting until it has cost as much as a kill would at most doubles the loss.
+    work_s = attempt.track.done * fresh_s
+    lost_s = now - attempt.track.started_at - work_s
+    if suspect.stalled and lost_s < work_s:
+        attempt.paying_polls = 0
+        return Relaunch(attempt.id, False, Reason("may_resume", max(0.0, lost_s), work_s), time_left_s)
+
     usual_s = stage.norms.fresh_s(attempt.task.spec.size)
     relaunch_s = limits.relaunch_s + fresh_s
     ends_s = stage.waiting / slots * usual_s + relaunch_s
