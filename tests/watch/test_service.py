@@ -185,3 +185,15 @@ def test_the_annotated_settings_file_has_every_setting_at_its_default():
         <= yaml.safe_load(path.read_text()).keys()
         <= {"version", *known, *(each.name for each in fields(Settings))}
     )
+
+
+def test_once_ends_although_new_jobs_keep_coming(watch):
+    watching = watch(job(hung()))
+    jobs = watching.stand_in.jobs
+
+    def submit_another(request):
+        if "/apps" in request.target and len(watching.requests("/apps")) > 1:
+            jobs.append(job(hung(), number=len(jobs) + 1))
+
+    watching.stand_in.fault = submit_another
+    assert [finding["job"][-4:] for finding in watching.watcher.once().findings] == ["0001"]

@@ -1,7 +1,7 @@
 """The watcher: lists the cluster's applications, and visits each job on a thread of its own, within the budget."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from queue import Empty, SimpleQueue
@@ -41,6 +41,10 @@ class _Job:
     visiting_since: float | None = None
     report: JobReport | None = None
     gap: str | None = None  # why the last visit failed
+
+    @property
+    def settled(self) -> bool:
+        return self.visiting_since is None and bool(self.gap or (self.report and self.report.settled))
 
 
 @dataclass
@@ -82,23 +86,24 @@ class Watcher:
         """Lists the applications, and visits jobs for one interval, or until that says so."""
         started = time.monotonic()
         self._list()
-        # If the ResourceManager was slow, the jobs still get their turn.
-        deadline = max(started + self._settings.interval, time.monotonic() + self._settings.interval / 2)
-        while (left_s := deadline - time.monotonic()) > 0 and not until():
-            self._collect(timeout_s=0 if self._dispatch() else min(left_s, self.budget.queue_s or _IDLE_S))
-        return self._publish()
+        return self._poll(self._jobs, started, until)
 
     def once(self) -> Snapshot:
-        """Cycles until more polls would show no stall that these have not."""
+        """Polls each job of the first listing until more polls would show no stall that these have not."""
+        self._list()
+        # On a busy cluster new jobs never stop coming, and there is no moment at which all are settled.
+        unsettled = dict(self._jobs)
 
-        def settled() -> bool:
-            return bool(self._listing.error) or all(
-                job.visiting_since is None and (job.gap or (job.report and job.report.settled))
-                for job in self._jobs.values()
-            )
+        def all_settled() -> bool:
+            for name in [name for name, job in unsettled.items() if job.settled or name not in self._jobs]:
+                del unsettled[name]
+            return bool(self._listing.error) or not unsettled
 
-        while (snapshot := self.cycle(settled)) and not settled():
-            pass
+        snapshot = self._poll(unsettled, time.monotonic(), all_settled)
+        while not all_settled():
+            started = time.monotonic()
+            self._list()
+            snapshot = self._poll(unsettled, started, all_settled)
         if snapshot.error:
             raise ClusterError(snapshot.error)
         return snapshot
@@ -153,13 +158,20 @@ class Watcher:
             watch.kills.job_ended(status or "unknown", now)
         watch.log.recorder.note("job_finished", status=status)
 
-    def _dispatch(self) -> bool:
+    def _poll(self, jobs: Mapping[str, _Job], started: float, until: Callable[[], bool]) -> Snapshot:
+        # If the ResourceManager was slow, the jobs still get their turn.
+        deadline = max(started + self._settings.interval, time.monotonic() + self._settings.interval / 2)
+        while (left_s := deadline - time.monotonic()) > 0 and not until():
+            self._collect(timeout_s=0 if self._dispatch(jobs) else min(left_s, self.budget.queue_s or _IDLE_S))
+        return self._publish()
+
+    def _dispatch(self, jobs: Mapping[str, _Job]) -> bool:
         """Starts the most deserving visit, if the budget has room for it now."""
         now = time.monotonic()
         fresh = sum(1 for job in self._jobs.values() if job.visiting_since and now - job.visiting_since < _FRESH_S)
         if self._listing.error or self.budget.queue_s or fresh >= _MAX_FRESH_VISITS:
             return False
-        idle = (job for job in self._jobs.values() if job.visiting_since is None)
+        idle = (job for job in jobs.values() if job.visiting_since is None)
         due = (job for job in idle if job.last_visit.due_at(self._settings) <= now)
         if not (job := min(due, key=lambda job: job.last_visit.rank(self._settings), default=None)):
             return False
