@@ -136,3 +136,13 @@ def test_hours_of_work_are_not_thrown_away_for_a_short_pause(watch):
     watching = watch(ScriptedJob(1, [paused, *(ScriptedTask(9000, 10_000) for _ in range(3))]), act=True)
     assert watching.finding(why="may_resume")["verdict"] == "stalled"
     assert watching.writes == []
+
+
+def test_an_attempt_that_is_committing_is_spared_and_uses_up_no_kill(watch):
+    watching = watch(scripted := job(hung()), act=True, kills_per_minute=1)
+    reply = scripted.reply(["tasks", "task_1700000000000_0001_m_000008", "attempts"])
+    reply["taskAttempts"]["taskAttempt"][0]["state"] = "COMMIT_PENDING"
+    watching.stand_in.fault = lambda request: Reply.of(reply) if "_m_000008/attempts?" in request.target else None
+    assert watching.finding(why="not_running")["action"] == "spared"
+    scripted.tasks.append(hung())
+    assert watching.finding(action="killed")["task"].endswith("_m_000009")

@@ -62,6 +62,7 @@ _WHY = {
     "one_node": "with one healthy node, a kill is unlikely to help",
     "no_room": "with no free container on another node, a kill is unlikely to help",
     "no_peers": "there are no peers to say what a relaunch would take",
+    "not_running": "it is being launched, or is committing its output",
     "changed": "it changed just before the kill",
     "denied": "the job is on a deny list",
     "not_allowed": "the job is not on the allow lists",

@@ -61,6 +61,8 @@ class JobKills:
             return self._results[attempt], advice.reason
         if not advice.pays:
             return "spared", advice.reason
+        if known.attempt.state != "RUNNING":  # Checked here too, or each poll would use up one of the minute's kills.
+            return "spared", Reason("not_running")
         if refusal := self._objection(known):
             return "held", refusal
         if not self._switch.acting:
