@@ -146,3 +146,12 @@ def test_an_attempt_that_is_committing_is_spared_and_uses_up_no_kill(watch):
     assert watching.finding(why="not_running")["action"] == "spared"
     scripted.tasks.append(hung())
     assert watching.finding(action="killed")["task"].endswith("_m_000009")
+
+
+def test_a_kill_is_read_back_through_a_passing_error(watch):
+    watching = watch(job(hung()), act=True)
+    errors = [Reply(b"", 500)]
+    watching.stand_in.fault = lambda request: (
+        errors.pop() if errors and request.method == "GET" and "/state?" in request.target else None
+    )
+    assert watching.until(lambda snapshot: snapshot.kills).kills == {"killed": 1}

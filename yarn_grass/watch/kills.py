@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from yarn_grass.errors import ClusterError
-from yarn_grass.hadoop.http import UnreachableError
-from yarn_grass.hadoop.job_master import DeniedError, Job, JobMaster, Task
+from yarn_grass.hadoop.job_master import DeniedError, Job, JobMaster, MasterAbsentError, Task
 from yarn_grass.hadoop.resource_manager import Application
 from yarn_grass.scheduling.decisions import Reason, Relaunch
 from yarn_grass.scheduling.safeguards import Target, objection
@@ -145,10 +144,10 @@ class JobKills:
             try:
                 if (state := self._master.state_of(task, attempt)) in ("KILLED", "FAILED"):
                     return state == "KILLED"
-            except UnreachableError:
-                continue
-            except ClusterError:
+            except MasterAbsentError:
                 break
+            except ClusterError:
+                continue
         return False
 
     def _conclude(self, known: Running, result: str, advice: Relaunch) -> None:
