@@ -155,3 +155,10 @@ def test_a_kill_is_read_back_through_a_passing_error(watch):
         errors.pop() if errors and request.method == "GET" and "/state?" in request.target else None
     )
     assert watching.until(lambda snapshot: snapshot.kills).kills == {"killed": 1}
+
+
+def test_a_job_that_turned_off_its_maps_speculation_keeps_its_reducers_too(watch):
+    tasks = [ScriptedTask(9000, 1), *finished(kind="reduce"), hung(kind="reduce")]
+    watching = watch(ScriptedJob(1, tasks, {}, {"mapreduce.map.speculative": "false"}), act=True, kill_reducers=True)
+    assert watching.finding(why="speculation_off")["action"] == "held"
+    assert watching.writes == []

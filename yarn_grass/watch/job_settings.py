@@ -12,7 +12,8 @@ class JobSettings:
         self._fetched: dict[str, str] | None = None
 
     def speculative(self, kind: str) -> bool:
-        return self._values.get(_SPECULATIVE[kind], "true").strip().lower() != "false"
+        """The maps' setting speaks for the whole job: it is the one that people know to turn off."""
+        return all(self._values.get(_SPECULATIVE[each], "true").strip().lower() != "false" for each in ("map", kind))
 
     @property
     def is_mrjob(self) -> bool:
