@@ -133,3 +133,12 @@ def test_a_finished_map_that_runs_again_is_taken_in(watch):
 @pytest.mark.parametrize(("done", "fetched"), [(1 / 30, 100), (0.5, 1000)])
 def test_a_reducers_input_is_projected_from_its_shuffle(done, fetched):
     assert counts_of({("TaskCounter", "REDUCE_SHUFFLE_BYTES"): fetched}, "reduce", done).bytes == pytest.approx(1000)
+
+
+def test_a_map_that_ran_again_does_not_make_finished_reducers_look_instant(watch):
+    maps = [ScriptedTask(9000, 10), ScriptedTask(60, 10)]
+    snapshot = watch(
+        ScriptedJob(1, [*maps, *finished(kind="reduce"), ScriptedTask(60, USUAL_S, "reduce")])
+    ).watcher.once()
+    assert snapshot.jobs[0]["phases"][1]["typical_s"] == pytest.approx(USUAL_S)
+    assert snapshot.findings == []

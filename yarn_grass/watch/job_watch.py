@@ -59,10 +59,9 @@ class JobWatch:
         master_now_s = max((task.started_s + task.elapsed_s for task in tasks), default=0.0)
         self.kills.follow_up(tasks, now)
         phase = self._phases["map"]
-        phase.update(by_kind["map"], master_now_s, 0.0, now)
+        phase.update(by_kind["map"], master_now_s, (), now)
         if not phase.unfinished:
-            maps_ended_s = max((task.started_s + task.elapsed_s for task in by_kind["map"]), default=0.0)
-            (phase := self._phases["reduce"]).update(by_kind["reduce"], master_now_s, maps_ended_s, now)
+            (phase := self._phases["reduce"]).update(by_kind["reduce"], master_now_s, by_kind["map"], now)
         self._scheduler.handle(events.Tick(), now)
 
         stall_s = self._scheduler.stall_threshold_s(phase.kind, NOMINAL_SIZE)

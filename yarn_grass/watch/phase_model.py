@@ -1,5 +1,6 @@
 """A job's maps or its reducers, as polls show them, mirrored into the scheduler. It makes no requests."""
 
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -42,7 +43,8 @@ class PhaseModel:
         self._reading_share = _MAP_READING_SHARE if sorts else 1.0
         self._scheduler = scheduler
         self._recent_running: deque[int] = deque(maxlen=_SLOT_POLLS)
-        self._master_now_s = self._maps_ended_s = self._now = 0.0
+        self._master_now_s = self._now = 0.0
+        self._map_ends_s = [0.0]
         specs = [events.TaskSpec(task.id, NOMINAL_SIZE) for task in tasks]
         scheduler.handle(events.StageAdded(kind, specs, timeout_s=None), 0.0)
 
@@ -62,8 +64,10 @@ class PhaseModel:
         """A finished task can run again: its output was lost, or the master was restarted."""
         return len(tasks) != self.tasks or any(task.state != "SUCCEEDED" and task.id in self.finished for task in tasks)
 
-    def update(self, tasks: Sequence[Task], master_now_s: float, maps_ended_s: float, now: float) -> None:
-        self._master_now_s, self._maps_ended_s, self._now = master_now_s, maps_ended_s, now
+    def update(self, tasks: Sequence[Task], master_now_s: float, maps: Sequence[Task], now: float) -> None:
+        """`maps` are those that these tasks had to wait for."""
+        self._master_now_s, self._now = master_now_s, now
+        self._map_ends_s = sorted([0.0, *(task.started_s + task.elapsed_s for task in maps)])
         for task in tasks:
             if task.state == "RUNNING":
                 self._see_running(task)
@@ -138,7 +142,7 @@ class PhaseModel:
 
     def _see_finished(self, task: Task) -> None:
         known = self.running.pop(task.id, None) or Running(task, task.started_s)
-        duration_s = working_time_s(known.started_s, task.started_s + task.elapsed_s, self._maps_ended_s)
+        duration_s = self._working_time_s(known, task.started_s + task.elapsed_s)
         self.finished[task.id] = duration_s, task.winner
         if not known.key:
             known.key = task.winner or task.id
@@ -148,12 +152,17 @@ class PhaseModel:
 
     def _start(self, known: Running) -> None:
         known.key = f"{known.task.id}@{known.started_s}"
-        age_s = working_time_s(known.started_s, self._master_now_s, self._maps_ended_s)
+        age_s = self._working_time_s(known, self._master_now_s)
         self._tell(events.AttemptFound(self.kind, known.task.id, known.key, "", self._now - age_s))
         if 0 < known.task.progress < self._reading_share:
             # It has been reporting. The time before we looked is no measure of how long its peers are silent.
             self._scheduler.track_of(known.key).heard_at = self._now
         self._report_life(known)
+
+    def _working_time_s(self, known: Running, until_s: float) -> float:
+        """A map that ran again after a reducer had ended did not hold that reducer up."""
+        maps_ended_s = self._map_ends_s[bisect_right(self._map_ends_s, until_s) - 1]
+        return working_time_s(known.started_s, until_s, maps_ended_s)
 
     def _stop(self, known: Running) -> None:
         if known.key:
