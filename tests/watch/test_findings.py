@@ -142,3 +142,10 @@ def test_a_map_that_ran_again_does_not_make_finished_reducers_look_instant(watch
     ).watcher.once()
     assert snapshot.jobs[0]["phases"][1]["typical_s"] == pytest.approx(USUAL_S)
     assert snapshot.findings == []
+
+
+def test_an_application_whose_master_restarts_has_not_been_stuck_since_it_was_submitted(watch):
+    watching = watch(scripted := job(elapsedTime=10**8), accepted_for=10**4)
+    watching.watcher.once()
+    scripted.application_fields["state"] = "ACCEPTED"
+    assert watching.watcher.once().findings == []

@@ -56,6 +56,22 @@ class _Listing:
     applications: list[Application] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     nodes_at: float = -_NODES_EVERY_S
+    ran_at: dict[str, float] = field(default_factory=dict)  # when each of those applications was last RUNNING
+
+    def take(self, applications: list[Application], now: float) -> None:
+        """One whose master restarts is ACCEPTED again, while YARN's clock still runs from its submission."""
+        self.at, self.error = now, None
+        self.ran_at = {
+            each.id: now if each.state == "RUNNING" else self.ran_at[each.id]
+            for each in applications
+            if each.state == "RUNNING" or each.id in self.ran_at
+        }
+        self.applications = [
+            replace(each, elapsed_s=now - self.ran_at[each.id])
+            if each.state == "ACCEPTED" and each.id in self.ran_at
+            else each
+            for each in applications
+        ]
 
 
 class Watcher:
@@ -134,7 +150,7 @@ class Watcher:
         except ClusterError as error:
             listing.error = str(error)
             return
-        listing.at, listing.error, listing.applications = now, None, applications
+        listing.take(applications, now)
         watched = {each.id: each for each in applications if self._scope.analyses(each)}
         for application in watched.values():
             if application.id not in self._jobs:
