@@ -1,8 +1,10 @@
 """Real worker processes, and what can happen to them."""
 
 import os
+import shutil
 import signal
 import socket
+import time
 
 import psutil
 import pytest
@@ -133,6 +135,20 @@ def test_workers_end_when_their_client_is_killed_outright(start, tmp_path):
     pids = gated_pids(tmp_path)
     client.kill()
     wait_for(lambda: all(map(is_gone, pids)))
+
+
+def test_an_attempt_ends_with_its_worker_even_once_its_folder_is_gone(start, tmp_path):
+    client = start("--policy", "none")
+    worker, *attempt = gated_pids(tmp_path)
+    client.send_signal(signal.SIGSTOP)  # As on YARN, the coordinator will not be the one to end it.
+    try:
+        os.kill(worker, signal.SIGSTOP)
+        shutil.rmtree(os.path.dirname(psutil.Process(attempt[0]).cwd()))
+        time.sleep(0.5)  # for a few reports without the folder
+        os.kill(worker, signal.SIGKILL)
+        wait_for(lambda: all(map(is_gone, attempt)))
+    finally:
+        client.send_signal(signal.SIGCONT)
 
 
 def test_an_output_that_appears_during_the_run_is_left_alone(start, tmp_path):

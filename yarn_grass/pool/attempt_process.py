@@ -123,7 +123,11 @@ def _child(handler: Handler, payload: Json, context: AttemptContext, pipe: int, 
         last = context.probe()
         while True:
             time.sleep(report_every_s)
-            done, _ = current = context.probe()
+            current = last
+            # YARN deletes a dead worker's folder, and this thread must live to notice the death.
+            with suppress(OSError):
+                current = context.probe()
+            done = current[0]
             send({"kind": "quiet"} if current == last else {"kind": "progress", "attempt": context.id, "done": done})
             last = current
 

@@ -1,16 +1,17 @@
-"""Where to ask for slots: near the input, and never all on one node, which would leave a copy nowhere to go."""
+"""Where to ask for slots: near the input, and one to a node first, so that a copy has somewhere else to go."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-# How long a slot is held out for another node, before one on the same node will do.
-_SPREAD_WAIT_S = 3.0
+# Long enough for every node to have had a heartbeat, and with it a chance to offer a slot.
+_INSIST_S = 2.0
 
 
 @dataclass(frozen=True)
 class Ask:
     count: int
     near: tuple[str, ...]  # one on each of these, if possible
+    only_near: bool
     never_on: frozenset[str]
 
 
@@ -19,7 +20,7 @@ class Placement:
         """`nodes` are the cluster's, the least busy first."""
         self._nodes = dict.fromkeys(nodes)
         self._avoided: set[str] = set()
-        self._crowded_since: float | None = None
+        self._asking_since: float | None = None
 
     def avoid(self, node: str) -> None:
         """Never nearly all: by then the fault is the job's, and it must be free to fail."""
@@ -27,16 +28,11 @@ class Placement:
             self._avoided.add(node)
 
     def ask(self, missing: int, used: Collection[str], holding_input: Sequence[str], now: float) -> Ask:
-        """A preference is only a hint to YARN, so the last slot is asked for once the others' nodes are known."""
-        never_on = set(self._avoided)
-        others = [node for node in self._nodes if node not in used and node not in never_on] if missing else []
-        if len(used) == 1 and others:
-            self._crowded_since = now if self._crowded_since is None else self._crowded_since
-            if now - self._crowded_since < _SPREAD_WAIT_S:
-                never_on.update(used)
-        else:
-            self._crowded_since = None
-        count = missing - 1 if not used and missing > 1 and len(others) > 1 else missing
-        free = set(others)
-        near = dict.fromkeys(node for node in (*holding_input, *others) if node in free)
-        return Ask(count, tuple(near)[:count], frozenset(never_on))
+        """YARN gives up on a mere preference at once, so for a moment only the named nodes will do."""
+        if not missing:
+            self._asking_since = None
+            return Ask(0, (), False, frozenset(self._avoided))
+        self._asking_since = now if self._asking_since is None else self._asking_since
+        ranked = dict.fromkeys([*(node for node in holding_input if node in self._nodes), *self._nodes])
+        near = tuple(node for node in ranked if node not in used and node not in self._avoided)[:missing]
+        return Ask(missing, near, bool(near) and now - self._asking_since < _INSIST_S, frozenset(self._avoided))

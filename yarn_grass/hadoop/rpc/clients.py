@@ -32,7 +32,6 @@ class SchedulerClient:
         self._timeout_s = timeout_s
         self._connection: RpcConnection | None = None
         self._response_id = 0
-        self._avoided: frozenset[str] = frozenset()
 
     def register(self, host: str) -> yarn.Registered:
         return self._call("registerApplicationMaster", yarn.Register(host), yarn.Registered)
@@ -45,9 +44,7 @@ class SchedulerClient:
         progress: float,
     ) -> yarn.Allocated:
         """Also the heartbeat. It is safe to send again: the same response id gets the same reply."""
-        blacklist = yarn.Blacklist(sorted(avoided - self._avoided), sorted(self._avoided - avoided))
-        self._avoided = avoided
-        request = yarn.Allocate(asks, releases, blacklist, self._response_id, progress)
+        request = yarn.Allocate(asks, releases, yarn.Blacklist(sorted(avoided)), self._response_id, progress)
         reply = self._call("allocate", request, yarn.Allocated)
         self._response_id = reply.response_id
         self._token = reply.master_token or self._token

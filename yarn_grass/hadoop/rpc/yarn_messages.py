@@ -101,7 +101,6 @@ class ResourceRequest(BaseMessage):
 @dataclass
 class Blacklist(BaseMessage):
     add: Annotated[list[str], Field(1)]
-    remove: Annotated[list[str], Field(2)]
 
 
 @dataclass

@@ -44,7 +44,7 @@ class ContainerLauncher:
         self._capability = yarn.Resource(math.ceil(spec.worker_memory / MIB), 1)
         self._starters = ThreadPoolExecutor(_STARTING_THREADS)
         self._node_tokens: dict[tuple[str, int], Token] = {}
-        self._asked: dict[str, int] = {}  # what YARN was last told, by place
+        self._asked: dict[str, tuple[int, bool] | None] = {}  # each place's last count, and whether it may be used
         self._wake = threading.Event()
         self._closed = False
         self._error: Exception | None = None
@@ -131,16 +131,20 @@ class ContainerLauncher:
                 else:  # An ask and a grant crossed.
                     self._releases.append(container.id)
         if reply.containers:  # YARN has counted its own copy of the asks down.
-            self._asked = dict.fromkeys(self._asked, -1)
+            self._asked = dict.fromkeys(self._asked)
         return bool(reply.containers)
 
     def _requests(self, ask: Ask) -> list[yarn.ResourceRequest]:
-        """A count replaces the last one for its place, so only changes are sent."""
-        counts = dict.fromkeys(self._asked, 0) | {"*": ask.count} | dict.fromkeys(ask.near, 1)
-        counts |= {self._racks[host]: ask.count for host in ask.near}
-        changed = {place: count for place, count in counts.items() if count != self._asked.get(place, 0)}
-        self._asked = {place: count for place, count in counts.items() if count}
-        return [yarn.ResourceRequest(place, self._capability, count) for place, count in changed.items()]
+        """A request replaces the last one for its place, so only changes are sent."""
+        wider = ["*", *(self._racks[host] for host in ask.near)] if ask.count else []
+        terms = dict.fromkeys(wider, (ask.count, not ask.only_near)) | dict.fromkeys(ask.near, (1, True))
+        changed = dict.fromkeys(self._asked.keys() - terms.keys(), (0, True))
+        changed |= {place: each for place, each in terms.items() if each != self._asked.get(place)}
+        self._asked = dict(terms)
+        return [
+            yarn.ResourceRequest(place, self._capability, count, relax_locality=relax)
+            for place, (count, relax) in changed.items()
+        ]
 
     def _start(self, container: yarn.Container) -> None:
         node, name = container.node, str(container.id)
