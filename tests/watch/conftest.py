@@ -1,4 +1,5 @@
 import math
+import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -44,7 +45,16 @@ class Watching:
 @pytest.fixture
 def serve():
     with ExitStack() as stack:
-        yield lambda *jobs, **how: stack.enter_context(StandIn(list(jobs), **how).serving())
+
+        def serve(*jobs, **how):
+            # A test's parameters are made when it is collected, which may be many minutes before it runs.
+            for tasks in (job.tasks for job in jobs):
+                idle_s = time.time() - max(task.made_at for task in tasks)
+                for task in tasks:
+                    task.made_at += idle_s
+            return stack.enter_context(StandIn(list(jobs), **how).serving())
+
+        yield serve
 
 
 @pytest.fixture

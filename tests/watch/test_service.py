@@ -133,7 +133,7 @@ def test_the_service_serves_health_and_metrics_and_stops_cleanly(serve, tmp_path
         "--resource-manager",
         stand_in.url,
         "--config",
-        write(tmp_path / "watch.yaml", QUICK + "request_timeout: 2s"),
+        write(tmp_path / "watch.yaml", QUICK + "request_timeout: 4s"),
     ]
     with start_grass("watch", "--act", "--listen", 0, "--record", tmp_path / "record", *options) as service:
         try:
