@@ -47,6 +47,7 @@ def verdict(observation, peers=PEERS, settings=SETTINGS):
         (Observation(600, 1.0, 0, counts=USUAL), ("straggler", "slow")),
         (Observation(600, 0.0, counts=Counts(0, 0, 0)), ("straggler", "slow")),
         (Observation(90, 0.0), None),
+        (Observation(150, silence_s=150, frozen_polls=50), None),
         (Observation(300, silence_s=250, frozen_polls=80), ("straggler", "slow_start")),
         (Observation(900, silence_s=850, frozen_polls=280), ("stalled", "frozen")),
         (Observation(600, 0.5, examined=False), ("unknown", "not_examined")),

@@ -1,4 +1,4 @@
-"""`make bench-watch`: two stock jobs on the sandbox, left alone, with Hadoop's speculation, and with --act."""
+"""`make bench-watch`: stock jobs on the sandbox, left alone, with Hadoop's speculation, and with --act."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 import click
@@ -22,17 +23,17 @@ from yarn_grass.sandbox import Sandbox
 from yarn_grass.units import MIB
 
 # Each mode's speculation, and whether it is watched with --act.
-_MODES = {"alone": (False, False), "speculation": (True, False), "act": (False, True), "both": (True, True)}
+_MODES = {"alone": (False, False), "speculation": (True, False), "act": (False, True)}
 _SLOWDOWN = 8
 _TIMEOUT_MS = 120_000  # Hadoop's default is 10 minutes, which the job left alone would wait out.
 
 
-def _hung(sandbox: Sandbox, jobconf: dict[str, object]) -> tuple[float, Callable[[Line], bool]]:
-    files = [b"line %d\tx\n" % number for number in range(14)]
+def _hung(lines: int, sandbox: Sandbox, jobconf: dict[str, object]) -> tuple[float, Callable[[Line], bool]]:
+    files = [b"line %d\t%s\n" % (number, b"x" * 1000) * lines for number in range(14)]
     jobconf |= {"mapreduce.job.running.map.limit": 3, "mapreduce.task.timeout": _TIMEOUT_MS}
     with stock_job(sandbox, files, HANGING_MAPPER, jobconf) as job:
         started = time.monotonic()
-        if sorted(job.output().splitlines(keepends=True)) != sorted(files):
+        if sorted(job.output().splitlines()) != sorted(b"".join(files).splitlines()):
             raise YarnGrassError("The hung job gave the wrong output.")
         return time.monotonic() - started, lambda finding: finding["attempt"].endswith("_m_000001_0")
 
@@ -81,8 +82,10 @@ def _acting(sandbox: Sandbox, record: Path) -> Iterator[None]:
 @click.argument("only", nargs=-1)
 def main(only: tuple[str, ...]) -> None:
     """ONLY names runs, as in slow-node/act."""
+    # Streaming reads ahead of its script, so with one line the hung attempt already shows 100%.
+    runs = {"hung": partial(_hung, 2000), "hung-at-100": partial(_hung, 1), "slow-node": partial(_slow_node)}
     with clean_exit(), some_sandbox() as sandbox, tempfile.TemporaryDirectory(prefix="yarn-grass-") as folder:
-        for name, run in (("hung", _hung), ("slow-node", _slow_node)):
+        for name, run in runs.items():
             for mode, (speculative, acts) in _MODES.items():
                 if only and f"{name}/{mode}" not in only:
                     continue

@@ -19,7 +19,7 @@ _CAPACITY = "Free some of the queue's capacity, or give it more."
 # For each code, what was seen and what to do.
 _VERDICTS = {
     "frozen": (
-        "Its progress ({done}) and counters have not moved for {silence_s}, after {age_s} of running.",
+        "Its progress ({done}) has not moved for {silence_s} of its {age_s}, and its counters are frozen too.",
         "Look in its log for what it is waiting on.",
     ),
     "slow": (f"{_LATE}. It works at {{rate_ratio}} of their rate. {_COUNTS}", _CHECK_NODE),

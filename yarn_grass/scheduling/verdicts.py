@@ -108,14 +108,9 @@ def judge(observation: Observation, peers: Peers, settings: WatchSettings) -> Ve
         for name in ("records", "bytes", "output_records"):
             figures |= {name: getattr(observation.counts, name), f"typical_{name}": getattr(peers.counts, name)}
     late = is_late(observation, peers.typical_s, settings)
-    if (
-        late
-        and observation.examined
-        and not observation.counts
-        and observation.age_s < _SLOWEST_START * peers.typical_s
-    ):
+    if observation.examined and not observation.counts and observation.age_s < _SLOWEST_START * peers.typical_s:
         # It has read nothing, so its input is not the cause. On a slow node, starting a JVM can take this long.
-        return Verdict("straggler", "slow_start", figures)
+        return Verdict("straggler", "slow_start", figures) if late else None
     # Small streaming tasks report nothing for their whole life, so silence alone is no stall.
     overdue = is_late(Observation(observation.age_s), peers.typical_s * size_ratio, settings)
     if frozen and (overdue or (peers.stall_s is not None and observation.silence_s >= peers.stall_s * size_ratio)):

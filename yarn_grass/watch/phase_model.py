@@ -32,6 +32,7 @@ class Running:
     counts: Counts | None = None  # for its whole input
     counts_so_far: Counts | None = None
     activity: object = None
+    first_sampled_at: float = 0.0
 
 
 class PhaseModel:
@@ -94,10 +95,11 @@ class PhaseModel:
     def see_counters(self, known: Running, counters: Mapping[tuple[str, str], int]) -> None:
         known.counts = counts_of(counters, self.kind, known.task.progress / self._reading_share)
         known.counts_so_far = counts_of(counters, self.kind, 1.0)
-        # The first sample counts as a change, since it cannot show that there was none.
-        if (current := activity(counters)) != known.activity:
-            known.has_moved |= known.activity is not None
-            known.activity = current
+        before, known.activity = known.activity, activity(counters)
+        if before is None:
+            known.first_sampled_at, known.frozen_polls = self._now, 0
+        elif known.activity != before:
+            known.has_moved = True
             self._report_life(known)
 
     def observe(self, known: Running) -> Observation:
@@ -105,11 +107,15 @@ class PhaseModel:
         track = self._scheduler.track_of(known.key)
         checked_at = known.examined_at if known.activity is not None else None
         left_s = track.extrapolated_s()
+        silence_s = 0.0
+        if checked_at is not None:
+            # Counters are fetched only once progress has stood still. They must cover half of the silence.
+            silence_s = max(0.0, min(checked_at - track.heard_at, 2 * (checked_at - known.first_sampled_at)))
         return Observation(
             age_s=self._now - track.started_at,
             done=track.done,
             recent_left_s=left_s,
-            silence_s=max(0.0, checked_at - track.heard_at) if checked_at is not None else 0.0,
+            silence_s=silence_s,
             frozen_polls=known.frozen_polls,
             counts=known.counts if can_project(track.done, left_s is not None) else known.counts_so_far,
             examined=checked_at is not None,
