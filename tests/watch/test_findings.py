@@ -40,11 +40,9 @@ def test_a_reducer_that_started_early_is_timed_from_the_last_maps_end(watch):
     assert watch(ScriptedJob(1, [*maps, *reducers])).watcher.once().findings == []
 
 
-@pytest.mark.parametrize(
-    ("last_map", "code"), [(waiting(1), "maps_need_capacity"), ([ScriptedTask(1, USUAL_S)], "for_maps")]
-)
-def test_a_reducer_in_its_shuffle_is_waiting_and_is_never_killed(watch, last_map, code):
-    watching = watch(job(*last_map, hung(kind="reduce")), act=True, kill_reducers=True)
+@pytest.mark.parametrize(("last_map_age_s", "code"), [(-(10**6), "maps_need_capacity"), (1, "for_maps")])
+def test_a_reducer_in_its_shuffle_is_waiting_and_is_never_killed(watch, last_map_age_s, code):
+    watching = watch(job(ScriptedTask(last_map_age_s, USUAL_S), hung(kind="reduce")), act=True, kill_reducers=True)
     assert watching.finding(code=code)["host"] == "node2"
     assert {finding["verdict"] for finding in watching.watcher.once().findings} == {"waiting"}
     assert watching.writes == []
