@@ -20,6 +20,7 @@ from yarn_grass.exits import clean_exit
 from yarn_grass.records import Line
 from yarn_grass.records.files import read_record
 from yarn_grass.sandbox import Sandbox
+from yarn_grass.scheduling.verdicts import RELAUNCHABLE
 from yarn_grass.units import MIB
 
 # Each mode's speculation, and whether it is watched with --act.
@@ -97,7 +98,7 @@ def main(only: tuple[str, ...]) -> None:
 
 def _story(record: Path, is_culprit: Callable[[Line], bool]) -> str:
     lines = list(read_record(record))
-    named = [line for line in lines if line["event"] == "finding" and line["verdict"] in ("straggler", "stalled")]
+    named = [line for line in lines if line["event"] == "finding" and line["verdict"] in RELAUNCHABLE]
     rightly = {line["attempt"] for line in named if is_culprit(line)}
     wrongly = {line["attempt"] for line in named} - rightly
     kills = sum(line["event"] == "kill" and line["result"] == "killed" for line in lines)

@@ -14,6 +14,7 @@ from yarn_grass.bench.stand_in_jobs import ScriptedJob, ScriptedTask
 from yarn_grass.errors import YarnGrassError
 from yarn_grass.exits import clean_exit
 from yarn_grass.hadoop.cluster import Cluster
+from yarn_grass.scheduling.verdicts import RELAUNCHABLE
 from yarn_grass.settings import Settings, WatchSettings
 from yarn_grass.units import format_size
 from yarn_grass.watch.scope import Scope
@@ -67,7 +68,7 @@ def _time_naming() -> None:
     with _watcher(WatchSettings()) as watcher:
         started = time.monotonic()
         memory = []
-        while not (late := [each for each in watcher.cycle().findings if each["verdict"] in ("straggler", "stalled")]):
+        while not (late := [each for each in watcher.cycle().findings if each["verdict"] in RELAUNCHABLE]):
             memory.append(psutil.Process().memory_info().rss)
             if time.monotonic() - started > _GIVE_UP_S:
                 raise YarnGrassError("The straggler was never named.")

@@ -65,7 +65,7 @@ class Proxy:
 
 class JobMaster:
     def __init__(self, proxy: Proxy, application: Application, before_request: Callable[[], object]) -> None:
-        self.job_id = application.id.replace("application_", "job_", 1)
+        self.job_id = application.job_id
         self._proxy = proxy
         self._application = application
         self._before_request = before_request

@@ -47,6 +47,11 @@ class Application:
         return self.state in ("FINISHED", "FAILED", "KILLED")
 
     @property
+    def job_id(self) -> str:
+        """A MapReduce job has an id of its own, and anything else goes by its application's."""
+        return self.id.replace("application_", "job_", 1) if self.type == "MAPREDUCE" else self.id
+
+    @property
     def waiting_reason(self) -> str:
         """YARN's own, without the time at which it last gave it."""
         return re.sub(r"^\[[^]]*\]\s*", "", self.diagnostics) or f"It is {self.state}."

@@ -6,6 +6,8 @@ from statistics import median, median_low
 
 from yarn_grass.settings.schema import WatchSettings
 
+RELAUNCHABLE = ("straggler", "stalled")  # late through no fault of the input or the queue
+
 _FROZEN_POLLS = 2  # that found nothing changed, so three in all
 _SLOWEST_START = 8  # times its peers' whole duration. Past this, an attempt that has never reported has stalled.
 _LEAST_SHARE_TO_PROJECT = 0.05

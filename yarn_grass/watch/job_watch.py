@@ -28,7 +28,6 @@ from yarn_grass.watch.surroundings import Surroundings
 from yarn_grass.watch.waits import Waits
 
 _KINDS = ("map", "reduce")
-_RELAUNCHABLE = ("straggler", "stalled")
 _NEED_NO_CLOSER_LOOK = ("more_input", "no_peers", "for_capacity")
 
 
@@ -111,7 +110,7 @@ class JobWatch:
                 *surroundings.elsewhere(known.attempt.host, self.application),
             )
             for known, verdict in judged
-            if known.key and known.attempt and verdict.name in _RELAUNCHABLE
+            if known.key and known.attempt and verdict.name in verdicts.RELAUNCHABLE
         }
         advice = {}
         survey = events.Surveyed(phase.kind, phase.slots, list(suspects.values()))

@@ -16,6 +16,7 @@ from yarn_grass.records.recorder import Recorder
 from yarn_grass.report.findings import Finding
 from yarn_grass.scheduling.polling import LastVisit, stall_sighting_s
 from yarn_grass.scheduling.slow_nodes import LateTasks, SlowNode
+from yarn_grass.scheduling.verdicts import RELAUNCHABLE
 from yarn_grass.settings import WatchSettings
 from yarn_grass.watch.budget import RequestBudget
 from yarn_grass.watch.job_log import JobLog
@@ -215,7 +216,7 @@ class Watcher:
             for finding in result.findings:
                 if finding.action in ("killed", "unconfirmed"):
                     self._killed[finding.identity] = finding, result.seen_at
-                if finding.host and finding.task and finding.verdict in ("straggler", "stalled"):
+                if finding.host and finding.task and finding.verdict in RELAUNCHABLE:
                     self._late_tasks.add(finding.host, finding.job, finding.task, result.seen_at)
             return
         job.gap = str(result) if isinstance(result, ClusterError) else f"A fault in yarn-grass: {result!r}"

@@ -27,9 +27,8 @@ def summarise(
     analysed_mb = 0
     for application in filter(scope.includes, applications):
         is_mapreduce = application.type == "MAPREDUCE"
-        job = application.id.replace("application_", "job_") if is_mapreduce else application.id
         identity = {
-            "job": job,
+            "job": application.job_id,
             "application": application.id,
             "name": application.name,
             "owner": application.user,
@@ -38,7 +37,7 @@ def summarise(
         report, gap = reports.get(application.id, (None, None))
         if application.state == "ACCEPTED":
             if verdict := judge_accepted(application.elapsed_s, settings):
-                stuck.append(describe(verdict, application.id, job, application.waiting_reason))
+                stuck.append(describe(verdict, application.id, application.job_id, application.waiting_reason))
                 findings.append(stuck[-1].as_json() | {"age_s": 0.0})
             continue
         if report:
