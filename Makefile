@@ -4,14 +4,14 @@ INSTALLED := .venv/installed
 KERBEROS := .venv/kerberos
 FETCHED := docker/fetched/done
 TOOLCHAIN := $(BIN)/python native/toolchain.py
+FIGURES := $(BIN)/python -m benchmarks.figures $(if $(INPUT),--text "$(INPUT)")
 # Without cached bytecode, every command that a test or benchmark runs would compile the package first.
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-yarn test test-long test-docker test-secure test-hadoop2 test-hosts test-frameworks test-installed chaos chaos-hosts docker-context lint clean
 .PHONY: built native lint-native test-native
-.PHONY: bench bench-growth bench-tasks bench-coordinator bench-hang bench-watch bench-watch-scale bench-sort bench-slow-datanode
-.PHONY: reproduce bench-policies bench-constants bench-group-size bench-prediction bench-scale bench-train
-.PHONY: bench-bounds bench-deadline bench-deadline-yarn bench-intervals bench-max-error bench-steer stress-steer bench-frameworks bench-spark-log
+.PHONY: figures reproduce bench bench-tasks bench-coordinator bench-watch-scale bench-slow-datanode bench-constants
+.PHONY: bench-group-size bench-scale bench-products bench-deadline-yarn stress-steer bench-frameworks bench-spark-log
 
 demo: built
 	@$(BIN)/python -m benchmarks.demo $(if $(INPUT),"$(INPUT)")
@@ -76,18 +76,25 @@ lint-native: $(INSTALLED)
 test-native: $(INSTALLED)
 	$(TOOLCHAIN) cargo test --locked
 
+figures: built
+	@$(FIGURES) --publish $(ARGS)
+
+reproduce: built
+	@$(FIGURES) grass-paper grouping-paper coded-paper timed-paper
+
+# One of the manual's benchmarks, which only prints its tables.
+bench-%: built
+	@$(FIGURES) $*
+
+bench-products: built
+	@$(BIN)/python -m benchmarks.training.products
+
 bench: built
 	@export YARN_GRASS_SANDBOX=bench; trap '$(BIN)/yarn-grass sandbox down --delete-data >&2' EXIT; trap exit INT TERM; \
 	$(BIN)/yarn-grass sandbox up >&2 && $(BIN)/yarn-grass sandbox exec -- yarn-grass bench --on yarn $(ARGS)
 
-bench-sort: built
-	@$(BIN)/python -m benchmarks.sorting $(ARGS)
-
 bench-slow-datanode: built
 	@$(BIN)/python -m benchmarks.slow_data_node "$(INPUT)" $(ARGS)
-
-bench-growth: built
-	@$(BIN)/python -m benchmarks.growth
 
 bench-tasks: built
 	@$(BIN)/python -m benchmarks.task_cost
@@ -95,34 +102,12 @@ bench-tasks: built
 bench-coordinator: built
 	@$(BIN)/python -m benchmarks.coordinator_load
 
-bench-bounds: built
-	@$(BIN)/python -m benchmarks.bounded_policies
-
-bench-deadline: built
-	@$(BIN)/python -m benchmarks.deadlines
-
 bench-deadline-yarn: built
-	@$(BIN)/python -m benchmarks.deadlines --on yarn $(if $(INPUT),"$(INPUT)")
-
-bench-intervals: built
-	@$(BIN)/python -m benchmarks.intervals $(if $(INPUT),"$(INPUT)")
-
-bench-max-error: built
-	@$(BIN)/python -m benchmarks.max_error $(if $(INPUT),"$(INPUT)")
-
-bench-hang: built
-	@$(BIN)/python -m benchmarks.hang
-
-bench-steer: built
-	@$(BIN)/python -m benchmarks.steered.race
-	@$(BIN)/python -m benchmarks.steered.spark_race
+	@$(BIN)/python -m benchmarks.deadlines $(if $(INPUT),"$(INPUT)")
 
 stress-steer: built
 	@$(BIN)/python -m benchmarks.steered.stress
 	@$(BIN)/python -m benchmarks.steered.spark_stress
-
-bench-watch: built
-	@$(BIN)/python -m benchmarks.watch_jobs
 
 bench-frameworks: built
 	@$(BIN)/python -m benchmarks.frameworks.verdicts $(ARGS)
@@ -133,24 +118,11 @@ bench-spark-log: built
 bench-watch-scale: built
 	@$(BIN)/python -m benchmarks.watch_scale
 
-reproduce: built
-	@$(BIN)/python -m benchmarks.simulated.reproduce
-	@$(BIN)/python -m benchmarks.training.reproduce
-
-bench-train: built
-	@$(BIN)/python -m benchmarks.training.figures
-
-bench-policies: built
-	@$(BIN)/python -m benchmarks.simulated.policies $(if $(TRACES),"$(TRACES)"/*)
-
 bench-constants: built
 	@$(BIN)/python -m benchmarks.simulated.constants $(if $(TRACES),"$(TRACES)"/*) $(ARGS)
 
 bench-group-size: built
 	@$(BIN)/python -m benchmarks.simulated.group_sizes
-
-bench-prediction: built
-	@$(BIN)/python -m benchmarks.simulated.prediction
 
 bench-scale: built
 	@$(BIN)/python -m benchmarks.simulated.scale

@@ -1,1 +1,1 @@
-"""The figures in docs/benchmarks.md and docs/papers.md. Each has a target in the Makefile, and none is in the wheel."""
+"""Our own benchmarks, none of which is in the wheel. figures.py lists those whose figures are in the manual."""

@@ -2,10 +2,9 @@
 
 import json
 import math
-import statistics
 import tempfile
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from random import Random
@@ -13,43 +12,39 @@ from typing import Any
 
 import click
 
+from benchmarks.results import Benchmark, Row, Runs, spread, table
 from benchmarks.stragglers import BYTES_PER_S, WORKERS, schedules, work_s_by
 from tests.support.records import record_lines
 from yarn_grass.bench import testbed
 from yarn_grass.bench.paced import run_paced
-from yarn_grass.bench.testbed import RUN, mrjob_counts, say, some_sandbox, timed
+from yarn_grass.bench.testbed import RUN, mrjob_counts, some_sandbox, timed
 from yarn_grass.config.units import MIB, format_size
 from yarn_grass.errors import YarnGrassError
-from yarn_grass.events import schema
 from yarn_grass.exits import clean_exit
-from yarn_grass.pool.options import POOL_PLACES
 
-LOCAL_RUNS, LOCAL_DEADLINES_S = 50, (3.0, 10.0)
+LOCAL_RUNS, LOCAL_DEADLINES_S = 15, (3.0, 10.0)
 YARN_RUNS, YARN_DEADLINE_S, YARN_BYTES, YARN_SLOWDOWN = 5, 30, 1024 * MIB, 8
 YARN_LISTINGS = 8  # of the one file, since runs that read all of the input would agree for nothing
 
 
-def locally(runs: int) -> None:
+def _measure(_: bytes) -> Iterator[Row]:
     shortest_s, longest_s = LOCAL_DEADLINES_S
     size = round(1.25 * WORKERS * BYTES_PER_S * longest_s)
-    lateness, shares, shares_once_begun = [], [], []
-    for seed in range(runs):
-        deadline_s = round(shortest_s + (longest_s - shortest_s) * seed / max(1, runs - 1), 2)
+    for seed in range(LOCAL_RUNS):
+        deadline_s = round(shortest_s + (longest_s - shortest_s) * seed / (LOCAL_RUNS - 1), 2)
         speeds = schedules(Random(seed))
         run = run_paced([size], speeds, BYTES_PER_S, [f"--deadline={deadline_s}s", f"--seed={seed}"], plan_splits=True)
-        lateness.append(run.wall_s - deadline_s)
-        done_s = run.coverage * size / BYTES_PER_S
-        began_s = next(line.t for line in run.record if isinstance(line.event, schema.AttemptStarted))
-        shares.append(done_s / work_s_by(speeds, deadline_s))
-        shares_once_begun.append(done_s / work_s_by(speeds, deadline_s - began_s))
-        say(f"--deadline {deadline_s}s: {run.wall_s:.2f} s, {shares[-1]:.0%} of the fluid limit")
-    print(f"Paced, on {WORKERS} workers: {sum(late_s <= 0 for late_s in lateness)} of {runs} by the deadline.")
-    print(f"Seconds past it: median {statistics.median(lateness):+.2f}, at most {max(lateness):+.2f}.")
-    for since, each in (("the command's start", shares), ("the first task's", shares_once_begun)):
-        print(
-            f"Of what the fluid limit allows from {since}: mean {statistics.mean(each):.1%}, from {min(each):.0%} "
-            f"to {max(each):.0%}, and 75% or more in {sum(share >= 0.75 for share in each)} runs."
-        )
+        share = run.coverage * size / BYTES_PER_S / work_s_by(speeds, deadline_s)
+        yield {"deadline_s": deadline_s, "spare_s": deadline_s - run.wall_s, "share": share}
+
+
+def _tables(runs: Runs) -> dict[str, str]:
+    met = f"{sum(spare_s >= 0 for spare_s in runs['spare_s'])} of {len(runs.rows)}"
+    cells = [met, spread(runs["spare_s"], ".2f", " s"), spread(runs["share"], ".0%")]
+    return {"deadline": table(["Deadlines met", "Time to spare", "Coverage, as a share of the fluid limit"], [cells])}
+
+
+BENCHMARK = Benchmark(_measure, _tables)
 
 
 def on_yarn(runs: int, text: bytes, records: Path | None) -> None:
@@ -105,15 +100,11 @@ def counts_outside(text: bytes, copies: int, left_out: Sequence[Mapping[str, int
 
 @click.command()
 @click.argument("text", required=False)
-@click.option("--on", type=click.Choice(POOL_PLACES), default="local")
-@click.option("--runs", type=click.IntRange(1))
-@click.option("--records", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Keeps YARN's there.")
-def main(text: str | None, on: str, runs: int | None, records: Path | None) -> None:
+@click.option("--runs", type=click.IntRange(1), default=YARN_RUNS)
+@click.option("--records", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Keeps them there.")
+def main(text: str | None, runs: int, records: Path | None) -> None:
     with clean_exit():
-        if on == "yarn":
-            on_yarn(runs or YARN_RUNS, testbed.text_of(text) if text else testbed.standard_library(), records)
-        else:
-            locally(runs or LOCAL_RUNS)
+        on_yarn(runs, testbed.text_of(text) if text else testbed.standard_library(), records)
 
 
 if __name__ == "__main__":

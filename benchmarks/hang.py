@@ -1,17 +1,16 @@
 """`make bench-hang`: what an attempt that hangs for ever costs a local job. Paced."""
 
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import median
 
 from benchmarks import paced_job
+from benchmarks.results import Benchmark, Row, Runs, in_turns, spread, table
 from yarn_grass.bench.testbed import RUN, mrjob_counts, timed
 from yarn_grass.errors import YarnGrassError
-from yarn_grass.exits import clean_exit
 
-_RUNS = 3
 # Tasks, seconds for each, workers, and the task that hangs.
-_CASES = ((1, 2, 2, 0), (2, 4, 2, 0), (8, 1, 2, 0), (8, 1, 2, 7), (16, 2, 8, 3))
+_CASES = ((1, 2, 2, 0), (8, 1, 2, 7), (16, 2, 8, 3))
 _LINE = "x\n"
 
 
@@ -24,20 +23,23 @@ def _seconds(text: Path, tasks: int, workers: int, job_options: list[str]) -> fl
     return seconds
 
 
-def main() -> None:
-    with clean_exit(), tempfile.TemporaryDirectory(prefix="yarn-grass-") as folder:
-        print(f"Paced. The median of {_RUNS} runs, interleaved.")
+def _measure(_: bytes) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory(prefix="yarn-grass-") as folder:
         for tasks, task_s, workers, hung in _CASES:
             text = Path(folder, "input")
             text.write_text(_LINE * round(tasks * task_s / paced_job.SECONDS_PER_LINE))
-            pairs = [[_seconds(text, tasks, workers, o) for o in ([], [f"--hang={hung}"])] for _ in range(_RUNS)]
-            healthy_s, hung_s = map(median, zip(*pairs, strict=True))
-            print(
-                f"{tasks} x {task_s} s on {workers} workers, task {hung} hangs: "
-                f"healthy {healthy_s:.1f} s, hung {hung_s:.1f} s ({hung_s - healthy_s:+.1f} s)",
-                flush=True,
-            )
+            case = f"{tasks} of {task_s} s on {workers} workers, and task {hung + 1} hangs"
+            for _run, hangs in in_turns((False, True)):
+                seconds = _seconds(text, tasks, workers, [f"--hang={hung}"] if hangs else [])
+                yield {"case": case, "hangs": hangs, "seconds": seconds}
 
 
-if __name__ == "__main__":
-    main()
+def _tables(runs: Runs) -> dict[str, str]:
+    rows = (
+        [case, *(spread(its.where(hangs=hangs)["seconds"], unit=" s") for hangs in (False, True))]
+        for case, its in runs.by("case")
+    )
+    return {"hang": table(["Tasks", "Without the hang", "With it"], rows)}
+
+
+BENCHMARK = Benchmark(_measure, _tables)

@@ -1,32 +1,29 @@
 """`make bench-intervals`: how often an estimate's intervals hold the truth, how wide they are, and what they cost."""
 
 import statistics
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-
-import click
 
 from benchmarks import folders
 from benchmarks.folders import Folder
+from benchmarks.results import Benchmark, Row, Runs, ratios, table
 from benchmarks.trials import Look, Score, Trials, timed_trial
-from yarn_grass.bench import testbed
-from yarn_grass.exits import clean_exit
 
 COVERAGE, MAX_ERROR = 0.1, 0.05
+_SEEDS = 100
 
 KINDS: dict[str, Callable[[bytes], Folder]] = {
-    "sorted-text": folders.sorted_text,
-    "rare-large-days": lambda _: folders.rare_large_days(),
-    "trend": lambda _: folders.trend(),
-    "unequal-files": lambda _: folders.unequal_files(),
-    "gzipped-hours": lambda _: folders.gzipped_hours(),
-    "partitions": lambda _: folders.partitions(),
-}
-# Rare large days again, where they are harder to find. These are tried only when they are asked for.
-HARDER_KINDS: dict[str, Callable[[bytes], Folder]] = {
-    "days-in-one-file": lambda _: folders.as_one_file(folders.rare_large_days()),
-    "a-mapper-for-each-day": lambda _: replace(folders.rare_large_days(), may_combine=False),
-    "thousands-of-files": lambda _: folders.rare_large_days(days=5000, rows=100, times=100),
+    "The book's lines, sorted": folders.sorted_text,
+    "365 daily files, 8 with amounts ten times as large": lambda _: folders.rare_large_days(),
+    "Those days in one file": lambda _: folders.as_one_file(folders.rare_large_days()),
+    "Those days, with a job whose files may not be combined": lambda _: replace(
+        folders.rare_large_days(), may_combine=False
+    ),
+    "5,000 small files, 8 with amounts 100 times as large": lambda _: folders.rare_large_days(5000, 100, 100),
+    "200 days over which rows double and amounts grow fivefold": lambda _: folders.trend(),
+    "200 files of very unequal sizes and amounts": lambda _: folders.unequal_files(),
+    "240 gzipped hours, 6 with a burst": lambda _: folders.gzipped_hours(),
+    "30 files, each with a key of its own": lambda _: folders.partitions(),
 }
 
 
@@ -59,36 +56,34 @@ def timed_scores(seeds: int) -> tuple[Score, Score]:
     return scores
 
 
-def _show(case: str, score: Score) -> None:
-    of_reliable = f"{score.reliable_held / score.reliable:.1%}" if score.reliable else "-"
-    read = f", read {statistics.fmean(score.read):.0%}" if score.read else ""
-    print(
-        f"  {case:22} held {score.held / score.keys:.1%} of {score.keys:,}, "
-        f"not marked {score.reliable / score.keys:.1%} (held {of_reliable}), "
-        f"median width ±{statistics.median(score.widths):.1%}{read}",
-        flush=True,
+def _measure(text: bytes) -> Iterator[Row]:
+    for kind, make in KINDS.items():
+        trials = Trials(make(text))
+        for bound, scores in (("coverage", scores_at_coverage), ("error", scores_to_error)):
+            for figure, score in zip(("sums", "means"), scores(trials, _SEEDS), strict=True):
+                counts = {"keys": score.keys, "held": score.held, "reliable": score.reliable}
+                spans = {"width": statistics.median(score.widths), "read": statistics.fmean(score.read)}
+                yield {"kind": kind, "bound": bound, "figure": figure, **counts, **spans}
+
+
+def _tables(runs: Runs) -> dict[str, str]:
+    def cells(runs: Runs) -> list[str]:
+        """Each has the sums' figure, and then the means'."""
+        held, reliable = (ratios(runs[field], runs["keys"]) for field in ("held", "reliable"))
+        return [
+            "{:.1%}, {:.1%}".format(*held),
+            "{:.0%}, {:.0%}".format(*reliable),
+            "±{:.1%}, ±{:.1%}".format(*runs["width"]),
+            "{:.0%}, {:.0%}".format(*runs["read"]),
+        ]
+
+    flags = {"coverage": f"`--coverage {COVERAGE:.0%}`", "error": f"`--max-error {MAX_ERROR:.0%}`"}
+    rows = (
+        [kind if bound == "coverage" else "", flags[bound], *cells(of_bound)]
+        for kind, its in runs.by("kind")
+        for bound, of_bound in its.by("bound")
     )
+    return {"intervals": table(["Input", "Bound", "Held the truth", "Called reliable", "Width", "Read"], rows)}
 
 
-@click.command()
-@click.argument("text", required=False)
-@click.option("--seeds", type=click.IntRange(1), default=300)
-@click.option("--kind", "kinds", type=click.Choice([*KINDS, *HARDER_KINDS]), multiple=True)
-def main(text: str | None, seeds: int, kinds: tuple[str, ...]) -> None:
-    with clean_exit():
-        content = testbed.text_of(text) if text else testbed.standard_library()[: 2**21]
-        for kind in kinds or KINDS:
-            print(kind, flush=True)
-            trials = Trials((KINDS | HARDER_KINDS)[kind](content))
-            bounds = {f"--coverage {COVERAGE:.0%}": scores_at_coverage, f"--max-error {MAX_ERROR:.0%}": scores_to_error}
-            for bound, scores in bounds.items():
-                for figure, score in zip(("sums", "means"), scores(trials, seeds), strict=True):
-                    _show(f"{bound}, {figure}", score)
-        if not kinds:
-            print("time follows value, under a deadline (simulated)")
-            for name, score in zip(("whole rounds", "whatever had finished"), timed_scores(seeds), strict=True):
-                _show(name, score)
-
-
-if __name__ == "__main__":
-    main()
+BENCHMARK = Benchmark(_measure, _tables)

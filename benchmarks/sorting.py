@@ -1,19 +1,21 @@
 """`make bench-sort`: a full sort on the realistic sandbox, over its limited network, beside Hadoop's TeraSort."""
 
 import hashlib
+import json
 import string
-import threading
+import subprocess
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import partial
-from statistics import median
 
 import click
 import numpy as np
 import psutil
 
-from yarn_grass.bench.testbed import LINK_MBIT, PROGRAMS, RUN, own_sandbox, say, timed
-from yarn_grass.config.units import format_size, parse_size
+from benchmarks.memory import watching_memory
+from benchmarks.results import Benchmark, Row, Runs, in_turns, ratios, spread, table
+from yarn_grass.bench.testbed import PROGRAMS, RUN, own_sandbox, say, timed
+from yarn_grass.config.units import MIB, format_size, parse_size
 from yarn_grass.errors import YarnGrassError
 from yarn_grass.exits import clean_exit
 from yarn_grass.sandbox import Sandbox
@@ -46,25 +48,11 @@ def _digest(output: Location) -> str:
     return digest.hexdigest()
 
 
-@contextmanager
-def _watching_memory(sandbox: Sandbox, peaks: list[int], _pid: int) -> Iterator[None]:
-    ended = threading.Event()
-
-    def sample() -> None:
-        while not ended.wait(_SAMPLE_EVERY_S):
-            for process in (each for node in _NODES for each in sandbox.container_processes(node)):
-                with suppress(psutil.Error):
-                    peaks.append(process.memory_info().rss)
-
-    (thread := threading.Thread(target=sample)).start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()
+def _containers(sandbox: Sandbox) -> list[psutil.Process]:
+    return [process for node in _NODES for process in sandbox.container_processes(node)]
 
 
-def _race(sandbox: Sandbox, size: int, runs: int) -> None:
+def _race(sandbox: Sandbox, size: int) -> Iterator[Row]:
     variables = sandbox.env()
     source, output = (locate(f"hdfs:///tmp/{name}", sandbox.cluster()) for name in ("records", "sorted"))
     say(f"Writing {format_size(size)} of records")
@@ -76,29 +64,48 @@ def _race(sandbox: Sandbox, size: int, runs: int) -> None:
         "yarn-grass": [*ours, "--", "-D", "dfs.replication=1"],
         "TeraSort": [*terasort, f"-Dmapreduce.job.reduces={_HADOOPS_SLOTS}", source.path, output.path],
     }
-    times: dict[str, list[float]] = {name: [] for name in commands}
-    digests = set()
-    for name, command in list(commands.items()) * runs:
-        peaks = [0]
-        times[name].append(timed(command, variables, partial(_watching_memory, sandbox, peaks))[0])
-        print(f"  {name:<12}{times[name][-1]:6.1f} s. Its largest process had {format_size(max(peaks))}.", flush=True)
+    digests, peaks = set(), list[int]()
+    for _, name in in_turns(commands):
+        peaks.clear()
+        with watching_memory(partial(_containers, sandbox), peaks, _SAMPLE_EVERY_S):
+            seconds, _stdout = timed(commands[name], variables)
         digests.add(_digest(output))
         output.delete()
-    if len(digests) > 1:
-        raise YarnGrassError("The outputs differ.")
-    ratio = median(times["TeraSort"]) / median(times["yarn-grass"])
-    print(f"The outputs are the same, byte for byte. TeraSort takes {ratio:.2f} times as long.")
+        if len(digests) > 1:
+            raise YarnGrassError("The outputs differ.")
+        yield {"contender": name, "seconds": seconds, "mib": max(peaks) / MIB}
+
+
+def _measure(_: bytes) -> Iterator[Row]:
+    """In a process of its own, since a private network cannot be left again."""
+    return map(json.loads, subprocess.check_output([sys.executable, "-m", "benchmarks.sorting"]).splitlines())
+
+
+def _tables(runs: Runs) -> dict[str, str]:
+    ours_s = runs.where(contender="yarn-grass")["seconds"]
+    rows = (
+        [
+            name,
+            spread(its["seconds"], unit=" s"),
+            "" if name == "yarn-grass" else spread(ratios(its["seconds"], ours_s)),
+            spread(its["mib"], ".0f", " MiB"),
+        ]
+        for name, its in runs.by("contender")
+    )
+    return {"sort": table(["Contender", "Whole command", "Over the first row", "The largest process"], rows)}
+
+
+BENCHMARK = Benchmark(_measure, _tables)
 
 
 @click.command()
-@click.option("--size", default="2GiB")
-@click.option("--runs", default=1)
-def main(size: str, runs: int) -> None:
+@click.option("--size", default="1GiB")
+def main(size: str) -> None:
     with clean_exit():
         move_to_private_network()
-        print(f"Sorting {size} on three hosts, each with a link of {LINK_MBIT} Mbit/s.")
         with own_sandbox({}, realistic=True) as sandbox:
-            _race(sandbox, parse_size(size), runs)
+            for row in _race(sandbox, parse_size(size)):
+                print(json.dumps(row), flush=True)
 
 
 if __name__ == "__main__":

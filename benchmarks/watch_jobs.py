@@ -1,4 +1,4 @@
-"""`make bench-watch`: stock jobs on the sandbox, left alone, with Hadoop's speculation, and with --act."""
+"""`make bench-watch`: stock jobs on the sandbox, with Hadoop's speculation, and with `watch --act` in its place."""
 
 import os
 import subprocess
@@ -11,23 +11,19 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
-import click
-
+from benchmarks.results import Benchmark, Row, Runs, in_turns, spread, table
 from benchmarks.stock_jobs import HANGING_MAPPER, StockJob, stock_job
 from tests.support.records import record_lines
 from yarn_grass.bench import testbed
-from yarn_grass.bench.testbed import some_sandbox
+from yarn_grass.bench.testbed import own_sandbox
 from yarn_grass.config.units import MIB
 from yarn_grass.diagnosis.verdicts import RELAUNCHABLE
 from yarn_grass.errors import ClusterError, YarnGrassError
-from yarn_grass.exits import clean_exit
 from yarn_grass.sandbox import Sandbox
 from yarn_grass.typed_json import Json
 
-# Each mode's speculation, and whether it is watched with --act.
-_MODES = {"alone": (False, False), "speculation": (True, False), "act": (False, True)}
 _SLOWDOWN = 8
-_TIMEOUT_MS = 120_000  # Hadoop's default is 10 minutes, which the job left alone would wait out.
+_TIMEOUT_MS = 120_000  # Hadoop's default is 10 minutes, which a job that nothing rescues would wait out.
 
 
 def _hung(lines: int, sandbox: Sandbox, jobconf: dict[str, object]) -> tuple[float, Callable[[Json], bool]]:
@@ -82,31 +78,37 @@ def _acting(sandbox: Sandbox, record: Path) -> Iterator[None]:
             watcher.terminate()
 
 
-@click.command()
-@click.argument("only", nargs=-1)
-def main(only: tuple[str, ...]) -> None:
-    """ONLY names runs, as in slow-node/act."""
-    # Streaming reads ahead of its script, so with one line the hung attempt already shows 100%.
-    runs = {"hung": partial(_hung, 2000), "hung-at-100": partial(_hung, 1), "slow-node": partial(_slow_node)}
-    with clean_exit(), some_sandbox() as sandbox, tempfile.TemporaryDirectory(prefix="yarn-grass-") as folder:
-        for name, run in runs.items():
-            for mode, (speculative, acts) in _MODES.items():
-                if only and f"{name}/{mode}" not in only:
-                    continue
-                record = Path(folder, f"{name}-{mode}")
+_CASES = {
+    "Streaming: one of 14 maps hangs early in its input": partial(_hung, 2000),
+    "Java WordCount of 10 maps: one node is 8 times slower": partial(_slow_node),
+}
+
+
+def _measure(_: bytes) -> Iterator[Row]:
+    with own_sandbox({}) as sandbox, tempfile.TemporaryDirectory(prefix="yarn-grass-") as folder:
+        for number, (case, job) in enumerate(_CASES.items()):
+            for run, acts in in_turns((False, True)):
+                record = Path(folder, f"{number}-{run}")
                 with _acting(sandbox, record) if acts else nullcontext():
-                    seconds, is_culprit = run(sandbox, {"mapreduce.map.speculative": str(speculative).lower()})
-                print(f"{name}/{mode}: {seconds:.0f} s{_story(record, is_culprit) if acts else ''}", flush=True)
+                    seconds, is_culprit = job(sandbox, {"mapreduce.map.speculative": str(not acts).lower()})
+                yield {"case": case, "acts": acts, "seconds": seconds, **(_named(record, is_culprit) if acts else {})}
 
 
-def _story(record: Path, is_culprit: Callable[[Json], bool]) -> str:
+def _named(record: Path, is_culprit: Callable[[Json], bool]) -> Row:
     lines = record_lines(record)
     named = [line for line in lines if line["event"] == "finding" and line["verdict"] in RELAUNCHABLE]
     rightly = {line["attempt"] for line in named if is_culprit(line)}
-    wrongly = {line["attempt"] for line in named} - rightly
-    kills = sum(line["event"] == "kill" and line["result"] == "killed" for line in lines)
-    return f", {len(rightly)} attempts named rightly and {len(wrongly)} wrongly, {kills} killed"
+    return {"rightly": len(rightly), "wrongly": len({line["attempt"] for line in named} - rightly)}
 
 
-if __name__ == "__main__":
-    main()
+def _tables(runs: Runs) -> dict[str, str]:
+    rows = []
+    for case, its in runs.by("case"):
+        hadoops, ours = its.where(acts=False), its.where(acts=True)
+        times = [spread(each["seconds"], ".0f", " s") for each in (hadoops, ours)]
+        rows.append([case, *times, f"{sum(ours['rightly'])} and {sum(ours['wrongly'])}"])
+    headers = ["Job", "Hadoop's speculation", "`watch --act`", "Attempts named rightly and wrongly"]
+    return {"watch": table(headers, rows)}
+
+
+BENCHMARK = Benchmark(_measure, _tables)

@@ -1,16 +1,14 @@
 """`make bench-prediction`: what the simulator predicts, beside what paced jobs take on the real local pool."""
 
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from statistics import fmean
 
+from benchmarks.results import Benchmark, Row, Runs, in_turns, ratios, spread, table
 from yarn_grass.bench.paced import LINE_BYTES, run_paced
 from yarn_grass.bench.spells import Schedule
 from yarn_grass.events.state import recorded_jobs
-from yarn_grass.exits import clean_exit
 from yarn_grass.scheduler.limits import Limits
-from yarn_grass.scheduler.policies import POLICIES
 from yarn_grass.simulation.comparison import simulated_policy
 from yarn_grass.simulation.engine import Simulation
 from yarn_grass.simulation.replay import replayable
@@ -19,6 +17,7 @@ from yarn_grass.simulation.scenario import Cluster, Goal, Scenario, SimulatedJob
 _WORKERS, _TASKS, _JOBS = 16, 48, 3
 _BYTES_PER_S, _TASK_S, _SIZE_SIGMA = 20_000, 2.0, 0.2
 _SLOW_WORKERS, _SLOW_SPEED = 4, 0.2
+_POLICIES = ("none", "hadoop", "mantri", "grass", "auto")
 _SIMULATIONS = 20  # of each job: which worker joins first is chance on the pool too
 
 
@@ -55,18 +54,20 @@ def _predicted_s(policy: str, sizes: list[int], schedules: Sequence[Schedule], s
     return fmean(map(once, range(_SIMULATIONS)))
 
 
-def main() -> None:
-    with clean_exit():
-        jobs, startup_s = [_job(number) for number in range(_JOBS)], _startup_s()
-        print(f"Paced: the map stage of {_JOBS} jobs on {_WORKERS} workers. An attempt costs {startup_s:.3f} s more.")
-        for policy in sys.argv[1:] or POLICIES:
-            predicted_s = fmean(_predicted_s(policy, *job, startup_s) for job in jobs)
-            took_s = fmean(run_paced(*job, _BYTES_PER_S, ["--policy", policy], divisible=True).map_s for job in jobs)
-            print(
-                f"{policy}: predicted {predicted_s:.2f} s, took {took_s:.2f} s ({predicted_s / took_s - 1:+.1%})",
-                flush=True,
-            )
+def _measure(_: bytes) -> Iterator[Row]:
+    startup_s = _startup_s()
+    for number, policy in in_turns(_POLICIES, _JOBS):
+        predicted_s = _predicted_s(policy, *_job(number), startup_s)
+        took_s = run_paced(*_job(number), _BYTES_PER_S, ["--policy", policy], divisible=True).map_s
+        yield {"policy": policy, "predicted_s": predicted_s, "took_s": took_s}
 
 
-if __name__ == "__main__":
-    main()
+def _tables(runs: Runs) -> dict[str, str]:
+    rows = (
+        [f"`{policy}`", spread(its["took_s"], unit=" s"), spread(ratios(its["predicted_s"], its["took_s"]), ".2f")]
+        for policy, its in runs.by("policy")
+    )
+    return {"prediction": table(["Policy", "The real map stage", "The prediction over that"], rows)}
+
+
+BENCHMARK = Benchmark(_measure, _tables)

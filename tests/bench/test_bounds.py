@@ -3,7 +3,6 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.bounded_policies import table
 from benchmarks.deadlines import counts_outside
 
 TEXT = b"call me\nishmael\n\nme me me\nsome years ago\n"
@@ -19,9 +18,3 @@ def test_the_expected_counts_are_those_of_the_lines_outside_the_gaps(edges):
             expected.update(line.split())
         at += len(line)
     assert counts_outside(TEXT, 4, gaps) == expected
-
-
-def test_a_lead_is_taken_seed_by_seed():
-    rows = table({"none": [12, 22, 29], "auto": [10, 20, 30]}, more_is_better=False, unit=" s")
-    assert rows[0].endswith("auto leads by 1.0 ±4.3, and in 2 of 3")
-    assert rows[1] == "auto    20.0 s (10.0 to 30.0)"

@@ -177,7 +177,7 @@ def _measure(
         return []
     for standing, each in zip(standings, report["maps"], strict=True):
         standing.runs.append(Run(each["seconds"], None, None))
-        standing.start_up_s = report["start_up_s"]
+        standing.start_ups_s.append(report["start_up_s"])
     times = ", ".join(f"{each['seconds']:.2f}" for each in report["maps"])
     say(f"{standings[0].name}: {times} s")
     return list(report["maps"])

@@ -40,7 +40,7 @@ _NO_HADOOP = "there is no `hadoop` command on PATH or in HADOOP_HOME"
 class Contender:
     name: str
     command: Callable[[Input, Location], list[str]]  # from the input and the output
-    starts_like: str | None  # Those that start alike have their start-up measured once. None: it times itself.
+    starts_like: str | None  # Those that start alike share a measurement of their start-up. None: it times itself.
     has_json_keys: bool = False
     variables: Mapping[str, str] = field(default_factory=dict)
     missing: str | None = None  # why it cannot be run

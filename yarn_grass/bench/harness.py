@@ -31,7 +31,7 @@ class Harness:
         self.path = path
         self.runs = runs
         self._peers = peers
-        self._start_ups_s: dict[str, float] = {}
+        self._start_ups_s: dict[tuple[str, int], float] = {}
 
     @cached_property
     def input(self) -> Input:
@@ -69,7 +69,8 @@ class Harness:
             for contender, standing in entries[:: -1 if number % 2 else 1]:
                 if not standing.not_run and not standing.error:
                     try:
-                        standing.start_up_s = self._start_up_s(contender, sample or self._tiny)
+                        if contender.starts_like:
+                            standing.start_ups_s.append(self._start_up_s(contender, sample or self._tiny, number))
                         with meanwhile():
                             standing.runs.append(run := measure(self.testbed, contender, source, read_answer))
                         seconds = run.self_timed_s or run.seconds
@@ -84,13 +85,11 @@ class Harness:
         (place := self.testbed.new_place()).write([_TINY])
         return Input(place, find_files(place))
 
-    def _start_up_s(self, contender: Contender, sample: Input) -> float | None:
-        """Its whole time on 1 KiB. That run also warms the daemons for it."""
-        if not contender.starts_like:
-            return None
-        if contender.starts_like not in self._start_ups_s:
-            self._start_ups_s[contender.starts_like] = measure(self.testbed, contender, sample, lambda *_: None).seconds
-        return self._start_ups_s[contender.starts_like]
+    def _start_up_s(self, contender: Contender, sample: Input, number: int) -> float:
+        """Its whole time on 1 KiB, once in each round. The first such run also warms the daemons for it."""
+        if (key := (str(contender.starts_like), number)) not in self._start_ups_s:
+            self._start_ups_s[key] = measure(self.testbed, contender, sample, lambda *_: None).seconds
+        return self._start_ups_s[key]
 
 
 def calm(harness: Harness) -> Iterator[ScenarioResult]:

@@ -48,6 +48,8 @@ def _race(harness: Harness, outcome: ScenarioResult, slowdown: int | None) -> Sc
     options = [f"--workers={slots.count}", f"--worker-memory={slots.memory_mb}MiB", "--", f"--cmdenv=PACE={pace}"]
     job = str(PROGRAMS / "paced_wordcount.py")
     field = [ours(testbed, OURS, job, *options), ours(testbed, NONE, job, "--policy=none", *options)]
+    # Hadoop and Spark cannot cut a running task, and nor can we unless the job allows it.
+    field.append(ours(testbed, f"{OURS}-uncut", job, "--split-size=whole", *options))
     field += [contenders.streaming(testbed, speculates, slots, pace) for speculates in (True, False)]
     field.append(contenders.spark(testbed, "rdd", slots, pace))
     source = generated(testbed, _FILES * _FILE_BYTES, _FILE_BYTES, _VOCABULARY)

@@ -152,13 +152,17 @@ class ContenderResult:
     name: str
     ratio_to: str  # the one of ours that does the same job
     runs: list[Run] = field(default_factory=list)
-    start_up_s: float | None = None
+    start_ups_s: list[float] = field(default_factory=list)  # one for each run
     not_run: str | None = None
     error: str | None = None
 
     @property
     def median_s(self) -> float | None:
         return median(run.seconds for run in self.runs) if self.runs and not self.error else None
+
+    @property
+    def start_up_s(self) -> float | None:
+        return median(self.start_ups_s) if self.start_ups_s else None
 
     @property
     def fault(self) -> str | None:
@@ -202,6 +206,7 @@ class ScenarioResult:
             "name": standing.name,
             "times_s": [run.seconds for run in standing.runs],
             "median_s": standing.median_s,
+            "start_ups_s": standing.start_ups_s,
             "start_up_s": standing.start_up_s,
             "cpu_s": median(costs) if costs and self.cost == "cpu" else None,
             "container_s": median(costs) if costs and self.cost == "container" else None,

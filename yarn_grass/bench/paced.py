@@ -146,7 +146,7 @@ def _race(profile: str, runs: int) -> ScenarioResult:
             sizes, rate = [_TASK_BYTES] * workload.tasks, _TASK_BYTES / workload.task_time
             run = run_paced(sizes, schedules, rate, _FIELD[standing.name], divisible=standing.name == OURS)
             standing.runs.append(Run(run.map_s, run.cpu_s, None))  # Its answer has been checked against the truth.
-            standing.start_up_s = run.wall_s - run.map_s
+            standing.start_ups_s.append(run.wall_s - run.map_s)
             say(f"grouping {profile}, run {number + 1} of {runs}: {standing.name} {run.map_s:.1f} s")
     outcome.notes.append(f"Only {OURS} may cut its tasks. The start-up is the rest of the command's time.")
     return outcome

@@ -41,7 +41,7 @@ def warm_pool(harness: Harness) -> Iterator[ScenarioResult]:
                 seconds, work_s = _rounds(testbed, graph, links, where)
             else:
                 with Executor(progress=False, **where) as pool:  # type: ignore[arg-type]
-                    warm.start_up_s = time.monotonic() - started
+                    warm.start_ups_s.append(time.monotonic() - started)
                     seconds, work_s = _rounds(testbed, graph, links, {"pool": pool})
             standing.runs.append(Run(seconds, None, None))
             beyond_s[standing.name].append((seconds - work_s) / _ROUNDS)

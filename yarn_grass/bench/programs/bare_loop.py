@@ -1,4 +1,4 @@
-"""The plain job's mapper and combiner with no framework round them: bare_loop.py PROCESSES OUTPUT FILE..."""
+"""The plain job's mapper, added up in a dict with no framework: bare_loop.py PROCESSES OUTPUT FILE..."""
 
 import os
 import sys
@@ -13,8 +13,8 @@ _READ_BYTES = 2**18
 
 def count(files: list[str], processes: int, number: int) -> dict[str, int]:
     """Of this process's share of each file."""
-    job = import_module("plain_wordcount").PlainWordCount([])
-    mapper, groups = job.mapper, defaultdict(list)
+    mapper = import_module("plain_wordcount").PlainWordCount([]).mapper
+    counts: defaultdict[str, int] = defaultdict(int)
     for name in files:
         start, end = (os.path.getsize(name) * each // processes for each in (number, number + 1))
         with open(name, "rb") as file:
@@ -25,8 +25,8 @@ def count(files: list[str], processes: int, number: int) -> dict[str, int]:
                 text = file.read(min(left, _READ_BYTES) - 1) + file.readline()
                 for line in text.decode().split("\n"):
                     for word, value in mapper(None, line):
-                        groups[word].append(value)
-    return dict(pair for word, values in groups.items() for pair in job.combiner(word, values))
+                        counts[word] += value
+    return counts
 
 
 def main(processes: str, output: str, *files: str) -> None:

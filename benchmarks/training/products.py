@@ -1,22 +1,18 @@
-"""`make bench-train`: how exact, how close to scikit-learn, and how quick."""
+"""`make bench-products`: how exact coded products are while workers are killed, and how quick beside numpy."""
 
 import os
-import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from statistics import median
 
 import click
 import numpy as np
 
 from benchmarks.simulated.trials import show
-from benchmarks.training.bundled_data import MODELS, BundledData
 from benchmarks.training.churn import churn
 from benchmarks.training.faults import SILENT, kill
-from yarn_grass.bench.testbed import some_sandbox, timed
+from yarn_grass.bench.testbed import some_sandbox
 from yarn_grass.errors import YarnGrassError
 from yarn_grass.exits import clean_exit
 from yarn_grass.training.api import written
@@ -24,7 +20,6 @@ from yarn_grass.training.arrays import Array
 from yarn_grass.training.launching import Place
 from yarn_grass.training.products import Coding, Products, coded_workers
 
-_METHODS = ("coded", "timed", "equal", "timed --async", "equal --async")
 _GIBIBYTE = (2**17, 2**10)
 _TURNS, _PRODUCTS = 5, 7
 _SPINNING_S = 0.5  # for which BLAS's idle threads keep their cores
@@ -45,19 +40,6 @@ def _exactness() -> None:
         for name, its in cases.items()
     )
     show("Gradients under kills", ["", "Gradients", "Killed", "Fewest", "Worst error", "Bytes to survivors"], rows)
-
-
-def _losses() -> None:
-    def cells(name: str, folder: Path) -> Iterator[str]:
-        data, model = BundledData(name), folder / f"{name}-model.npz"
-        train = [sys.executable, "-m", "yarn_grass", "train", str(data.save(folder / "data.npz")), "-o", str(model)]
-        for method in _METHODS:
-            seconds, _ = timed([*train, "--model", data.model, "--method", *method.split()])
-            yield f"{data.excess(model):+.4%} in {seconds:.1f} s"
-
-    with tempfile.TemporaryDirectory(prefix="yarn-grass-") as folder:
-        rows = [[name, *cells(name, Path(folder))] for name in MODELS]
-    show("The objective, over scikit-learn's", ["", *_METHODS], rows)
 
 
 def _speed() -> None:
@@ -99,7 +81,7 @@ def _ratio(ours: Callable[[Array], Array], matrix: Array, operand: Array) -> str
     return f"{ours_s / numpys_s:.2f} ({1000 * ours_s:.0f} ms / {1000 * numpys_s:.0f} ms)"
 
 
-_PARTS = {"exactness": _exactness, "losses": _losses, "speed": _speed}
+_PARTS = {"exactness": _exactness, "speed": _speed}
 
 
 @click.command()
