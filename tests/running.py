@@ -16,7 +16,7 @@ import yarn_grass
 from tests.support.records import record_lines
 
 COMMAND = [sys.executable, "-m", "yarn_grass"]
-PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
+PUBLIC_DATA = Path(os.environ.get("PUBLIC_DATA") or Path(__file__).parents[2] / "shared" / "data").absolute()
 WAIT_LIMIT_S = 120
 
 _PREAMBLE = """\
@@ -94,7 +94,7 @@ def skip_without(path):
     """In CI missing data is a failure, so that no test stops running unnoticed."""
     if not path.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(
-            f"{path.name} is public data that is kept outside the project, and is not here"
+            f"{path.name} is public data that is kept outside the project. See PUBLIC_DATA in CONTRIBUTING.md"
         )
     return path
 
