@@ -1,5 +1,5 @@
 """The geometry of a job's timeline, with a lane for each slot, grouped by host. Its labels give the scheduler's reasons
-in words, and docs/record.md lists their codes.
+in words, and docs/glossary.md lists their codes.
 """
 
 import heapq
