@@ -12,7 +12,7 @@ from pathlib import Path
 from yarn_grass.sandbox.errors import MissingToolError
 
 _SOURCE = Path(__file__).with_suffix(".c")
-_OTHER_WAYS = "use --docker, or on a machine that has no other users, give --trust-local-users."
+_OTHER_WAYS = "or on a machine that has no other users, give --docker or --trust-local-users."
 _TRIAL_LIMIT_S = 30
 # The loader passes over a library that it cannot load, and a kernel may not tell whose a socket is.
 _TRIAL = """
@@ -26,7 +26,7 @@ assert server.accept()[1][0] == "127.0.0.99", "it was not loaded"
 
 def find_compiler() -> str:
     if sys.platform != "linux":
-        raise MissingToolError(f"Only on Linux can a native sandbox keep other users out. Here, {_OTHER_WAYS}")
+        raise MissingToolError(f"Only on Linux can a native sandbox keep other users out. Use Linux, {_OTHER_WAYS}")
     if not (compiler := shutil.which(os.environ.get("CC") or "cc")):
         raise MissingToolError(
             "A native sandbox needs a C compiler for the library that keeps other users out, and there is no `cc` on "
