@@ -1,5 +1,6 @@
 import gzip
 import io
+import re
 import tracemalloc
 
 import numpy as np
@@ -65,6 +66,23 @@ def test_without_a_header_columns_go_by_their_numbers(tmp_path):
 
 def test_a_title_may_stand_over_rows_with_no_header(tmp_path):
     assert read(tmp_path, "Sizes\n1,5\n2,6\n", model="linear") == (["1"], [([1], 5), ([2], 6)])
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff", "Sizes\n\n", "sep=,\n"])
+@pytest.mark.parametrize("first", ["a,,", "a,,\n,,", "a,NA,?", "a,,\nb,,", "a,1,\n"])
+@pytest.mark.parametrize("rest", ["a,1,2\nb,3,4\nb,5,7\n", "a,red,big\nb,red,big\nb,blue,big\n"])
+def test_a_sparse_first_row_is_neither_a_title_nor_a_header(tmp_path, start, first, rest):
+    rows = read(tmp_path, f"{start}{first}\n{rest}", target="1")[1]
+    assert sorted(kind for _, kind in rows) == sorted(re.findall("^[ab]", f"{first}\n{rest}", re.MULTILINE))
+
+
+def test_a_first_row_that_may_be_a_title_or_a_row_is_refused(tmp_path):
+    with pytest.raises(YarnGrassError, match="line 1, column 3: the target is missing"):
+        read(tmp_path, "Sizes,,\n1,2,3\n4,5,6\n7,8,9\n", model="linear")
+
+
+def test_a_target_may_be_named_for_one_of_its_classes(tmp_path):
+    assert read(tmp_path, "x,spam\n1,spam\n2,ham\n") == (["x"], [([1], "spam"), ([2], "ham")])
 
 
 def test_a_table_of_text_alone_may_have_no_header(tmp_path):

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from yarn_grass.config.units import KIB, MIB, format_size
 from yarn_grass.errors import InputError
-from yarn_grass.numerals import is_numeric
+from yarn_grass.numerals import BLANKS, is_numeric
 from yarn_grass.storage import delimited, formats
 from yarn_grass.storage.codecs import decompressed
 from yarn_grass.storage.location import FileStatus
@@ -115,7 +115,7 @@ class CsvFile:
         self.columns = delimited.distinct_names(first) if self.has_header else numbered(len(first))
         # A column with no name is a margin, or the index that pandas and R write first.
         self.optional = self.columns[: len(list(takewhile(lambda cell: not cell, first))) if self.has_header else 0]
-        self._start = layout.start if self.has_header else layout.header_start
+        self._start = layout.start if self.has_header else self._first_row(head[: layout.header_start])
         self._line = 1 + _line_ends(head[: self._start])
         header = head[layout.header_start : layout.start].strip()
         self._repeated = (
@@ -123,6 +123,14 @@ class CsvFile:
             if all(map(is_numeric, filter(None, first))) or not self.has_header
             else (header, codecs.BOM_UTF8 + header)
         )
+
+    def _first_row(self, above: bytes) -> int:
+        """Where a table with no header starts. What looked like a title is a sparse row if it has all the columns."""
+        records = self._dialect.records(above.removeprefix(codecs.BOM_UTF8))[0]
+        for at, cells in enumerate(delimited.cells_of(self._dialect, list(map(_decoded, records)))):
+            if len(cells) >= len(self.columns) and any(cells) and not cells[0].lower().startswith("sep="):
+                return len(above) - sum(map(len, records[at:]))
+        return len(above)
 
     def _from_first_line(self, layout: delimited.Layout, head: bytes) -> delimited.Layout:
         """With no header there are no titles either, and a sparse row is a row."""
@@ -265,8 +273,12 @@ def _is_header(first: list[str], rows: list[list[str]], named: Collection[str]) 
         return _is_counting(first)
     # In a table of text alone, the cells of a row of data come again beneath it.
     others = [row for row in rows if row[: len(first)] != first]
-    again = sum(bool(cell) and any(row[at : at + 1] == [cell] for row in others) for at, cell in enumerate(first))
-    return 2 * again <= len(first)
+    words = {at: cell for at, cell in enumerate(first) if cell and cell.lower() not in BLANKS}
+    beneath = {at: [row[at] for row in others if at < len(row)] for at in words}
+    again = sum(cell in beneath[at] for at, cell in words.items())
+    if 2 * again == len(words):  # as in `x,spam`, where the target is named for one of its classes
+        return any(2 * sum(map(is_numeric, cells)) > len(cells) for cells in beneath.values())
+    return 2 * again < len(words)
 
 
 def _is_counting(cells: list[str]) -> bool:
