@@ -158,7 +158,7 @@ def test_an_input_is_read_on_its_own_thread_and_its_error_comes_in_its_place(poo
     with sqlite3.connect(":memory:") as database:
         rows = database.execute("with recursive n(i) as (select 1 union select i + 1 from n limit 999) select i from n")
         assert sum(pool.map(sum, rows)) == 499_500
-    results = pool.map(abs, (1 // (500 - number) for number in count()))
+    results = pool.map(abs, (1 // (500 - number) for number in count()), buffersize=50)
     assert len(list(islice(results, 500))) == 500
     with pytest.raises(ZeroDivisionError):
         next(results)
@@ -166,7 +166,7 @@ def test_an_input_is_read_on_its_own_thread_and_its_error_comes_in_its_place(poo
 
 def test_the_error_of_an_unread_maps_input_is_not_lost():
     with pytest.raises(ZeroDivisionError), yarn_grass.Executor(1) as pool:
-        pool.map(abs, (1 // (500 - number) for number in count()))
+        pool.map(abs, (1 // (500 - number) for number in count()), buffersize=50)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

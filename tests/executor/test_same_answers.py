@@ -1,19 +1,31 @@
 """Where sending things once, and keeping them loaded, could give another answer than a process pool does."""
 
+import gc
 import os
+import random
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import CancelledError
 from functools import partial
-from itertools import repeat
+from itertools import count, islice, repeat
 
 import numpy as np
 import pytest
 
 import yarn_grass
+from tests.executor import calls
+from tests.running import wait_for
 
 SCALE = 1
+RATES = ALSO_RATES = {"tax": 1}
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """However loaded the machine is, `map` has time to read ahead."""
+    monkeypatch.setattr("yarn_grass.executor.mapping._START_S", 600)
 
 
 @pytest.mark.parametrize("size", [100, 10_000])
@@ -27,7 +39,7 @@ def test_arguments_that_share_an_object_still_do(pool, size):
     assert list(pool.map(step, [weights], [{"weights": weights}])) == [1]
 
 
-def test_a_submitted_method_or_partial_starts_from_its_data_as_it_was(pool):
+def test_a_method_or_partial_starts_each_call_from_its_data_as_it_was(pool):
     class Total:
         sum = 0
 
@@ -35,22 +47,115 @@ def test_a_submitted_method_or_partial_starts_from_its_data_as_it_was(pool):
             self.sum += name
             return self.sum
 
-    total, grow = Total(), partial(lambda items, item: items.append(item) or len(items), [])
-    assert [pool.submit(total.add, name=1).result() for _ in range(5)] == [1] * 5
-    assert [pool.submit(grow, 1).result() for _ in range(5)] == [1] * 5
+        __call__ = add
+
+    total, grow = Total(), partial(lambda item, items: items.append(item) or len(items), items=[])
+    assert pool.submit(total.add, name=1).result() == 1
+    for function in (total.add, total, grow, partial(Total.add, total), [0, 1, 2, 3, 4, 5].pop):
+        assert [pool.submit(function, 1).result() for _ in range(5)] == [1] * 5
+        assert list(pool.map(function, [1] * 5)) == [1] * 5
 
 
-def test_a_global_that_a_function_would_assign_unseen_by_its_argument_is_refused(pool):
+def test_the_global_generator_is_not_copied_for_each_call(pool):
+    assert len(set(pool.map(random.uniform, [0] * 9, [1] * 9))) == 9
+
+
+def test_a_function_and_its_arguments_share_their_globals(pool):
     class Model:
-        def scale(self):
-            return SCALE
+        def see(self):
+            return SCALE, ALSO_RATES["tax"]
 
-    def rescaled(model):
+    def assigns(model):
         global SCALE
         SCALE = 7
-        return model.scale()
+        return model.see()[0]
 
-    assert "share the global SCALE" in str(pool.submit(rescaled, Model()).exception())
+    def changes(model):
+        RATES["tax"] = 7
+        return model.see()[1]
+
+    def sets_a_member(see):
+        calls.wait_for = lambda _: 7
+        return see()
+
+    def sets_an_attribute(see):
+        Model.rate = 7
+        return see()
+
+    def relays(first, second):
+        return first(second)
+
+    for function, argument in [
+        (assigns, Model()),
+        (changes, Model()),
+        (sets_an_attribute, lambda: Model.rate),
+        (sets_a_member, lambda begun=calls.begun: begun.__globals__["wait_for"](None)),
+    ]:
+        assert pool.submit(function, argument).result() == 7
+        assert pool.submit(relays, function, argument).result() == 7
+        assert list(pool.map(function, [argument] * 3)) == [7] * 3
+        assert list(pool.map(partial(relays, function), repeat(argument, 3))) == [7] * 3
+
+
+def test_two_closures_that_are_alike_stay_two(pool):
+    def counter():
+        seen = []
+        return lambda: seen.append(1) or len(seen)
+
+    assert (
+        pool.submit(lambda counters: [each() for each in counters], [counter() for _ in range(20)]).result() == [1] * 20
+    )
+
+
+def test_items_are_sent_as_they_were_when_map_was_called(pool, patient):
+    def reusing(row):
+        for row[0] in range(1000):
+            yield row
+
+    rows, objects = [[1] for _ in range(1000)], np.array([{1} for _ in range(1000)])
+    maps = [pool.map(sum, each) for each in (rows, iter(rows), objects)]
+    for each in (*rows, *objects):
+        each.clear()
+    assert [sum(each) for each in maps] == [1000] * 3
+    assert list(pool.map(sum, reusing([0]))) == list(range(1000))
+    maps = [pool.map(abs, (step for _ in range(1000))) for step in range(3)]
+    assert [sum(each) for each in maps] == [0, 1000, 2000]
+
+
+def test_an_inputs_error_is_raised_by_map_and_an_endless_input_is_read_only_so_far(pool, patient, monkeypatch):
+    with pytest.raises(ZeroDivisionError):
+        pool.map(abs, (1 // (500 - number) for number in count()))
+    monkeypatch.setattr("yarn_grass.executor.mapping._MOST_CALLS", 1000)
+    assert list(islice(pool.map(abs, numbers := count()), 5000)) == list(range(5000))
+    assert next(numbers) < 10_000
+
+
+def test_a_chain_of_unread_maps_runs_in_full():
+    with yarn_grass.Executor(1) as pool:
+        results = range(500)
+        for _ in range(4):
+            results = pool.map(abs, (each + 1 for each in results), buffersize=20)
+    assert list(results) == list(range(4, 504))
+
+
+def test_a_class_is_kept_only_while_a_result_may_need_it(monkeypatch):
+    def new_object():
+        return type("Passing", (), {})()
+
+    monkeypatch.setattr("yarn_grass.executor.parcels._KEPT", 0)
+    with yarn_grass.Executor(1) as pool:
+        results, future = pool.map(lambda each: each, [new_object()]), pool.submit(lambda each: each, new_object())
+        gc.collect()
+        kinds = [weakref.ref(type(each)) for each in (future.result(), *results)]
+        del results, future
+        wait_for(lambda: gc.collect() >= 0 and not any(kind() for kind in kinds))
+
+
+def test_a_call_that_was_cancelled_never_runs_though_calls_go_in_batches(tmp_path):
+    with yarn_grass.Executor(2) as pool:
+        futures = [pool.submit(calls.note, tmp_path, each) for each in range(300)]
+        cancelled = {each for each in range(299, 0, -2) if futures[each].cancel()}
+    assert {each for each in range(300) if not calls.beginnings(tmp_path, each)} == cancelled
 
 
 def test_what_is_changed_after_map_returns_is_not_seen(pool):

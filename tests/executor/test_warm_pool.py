@@ -1,8 +1,10 @@
 """Jobs and trainings on an open Executor's workers."""
 
+import gc
 import importlib
 import os
 import sys
+import weakref
 from contextlib import contextmanager
 from functools import partial
 
@@ -85,3 +87,15 @@ def test_a_job_that_fails_or_is_refused_leaves_the_pool_fit_for_the_next(pool, t
         (closed := yarn_grass.Executor(1)).shutdown()
         with pytest.raises(yarn_grass.YarnGrassError, match="after shutdown"):
             run_job(job, text, pool=closed)
+
+
+def test_a_dropped_executor_stays_open_for_its_borrower():
+    executor = weakref.ref(pool := yarn_grass.Executor(1))
+    coded = yarn_grass.CodedMatrix(np.eye(3), pool=pool)
+    del pool
+    gc.collect()
+    with coded:
+        assert (coded @ np.ones(3)).tolist() == [1, 1, 1]
+    del coded
+    gc.collect()
+    assert executor() is None

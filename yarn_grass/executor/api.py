@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, ClassVar, ParamSpec, TypeVar
+from typing import Any, ClassVar, ParamSpec, TypeVar, cast
 
 from yarn_grass.config.settings import load_settings
 from yarn_grass.config.values import parse_group_size, size_of, time_limit
@@ -120,7 +120,7 @@ class Executor(concurrent.futures.Executor):
         chunksize: int = 1,
         buffersize: int | None = None,
     ) -> Iterator[_Result]:
-        """It takes its input lazily, at most `buffersize` ahead of its results. `chunksize` is not needed."""
+        """It reads an iterator only so far ahead, or with `buffersize` only so many. `chunksize` is not needed."""
         _count("chunksize", chunksize)
         deadline = None if timeout is None else time.monotonic() + timeout
         return self._session.map(fn, iterables, deadline, _count("buffersize", buffersize), self)
@@ -136,6 +136,16 @@ class Executor(concurrent.futures.Executor):
             self.shutdown()
 
 
+class _LentPool:
+    """An Executor's pool, for a borrower. It holds the Executor, which would shut down if it were dropped."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._executor._session.pool, name)
+
+
 def pool_of(executor: object, settled: Mapping[str, object]) -> SharedPool:
     """For a `pool=`. `settled` are the caller's other keywords, where the Executor has already decided them."""
     if not isinstance(executor, Executor):
@@ -143,7 +153,7 @@ def pool_of(executor: object, settled: Mapping[str, object]) -> SharedPool:
     if given := [name for name, value in settled.items() if value is not None]:
         raise UsageError(f"With pool=, {given[0]}= is the Executor's to choose. Give it there.")
     executor._session.check_open()
-    return executor._session.pool
+    return cast(SharedPool, _LentPool(executor))
 
 
 def _count(name: str, given: int | None) -> int | None:

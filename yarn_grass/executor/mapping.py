@@ -1,6 +1,8 @@
 """One `map`: taking its input a window at a time, and giving its results in order.
 
-The input is advanced by whoever reads the results, or by `shutdown`, so an iterator that is bound to its thread works.
+The standard map reads all of its input at once, so a program may change that as soon as `map` returns. Input that
+could change is therefore packed ahead, and held until the window reaches it. Only an iterator that may be endless is
+left unfinished. It is advanced by whoever reads the results, or by `shutdown`, so one bound to its thread works.
 The window is sized from what calls have taken, in time and in bytes.
 """
 
@@ -12,32 +14,42 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import TimeoutError as FutureTimeoutError
+from copy import copy
 from itertools import islice, repeat
 from operator import length_hint
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from yarn_grass.config.units import MIB
 from yarn_grass.errors import UsageError
 from yarn_grass.executor.coordinator import CallCoordinator
 from yarn_grass.executor.ledger import TASK_S, Pace, Span, Stream
 from yarn_grass.executor.outcomes import PLAIN, InFile, Raised, failure, fetched, unpack
-from yarn_grass.executor.parcels import MOST_INLINE, Packer, Parcel, Parcels
+from yarn_grass.executor.parcels import MOST_INLINE, Packer, Parcel, Parcels, unbound
 
 _CALLS_EACH, _TASKS_EACH, _LEAST_EACH = 64, 16, 2  # in the window, for each worker
 _MOST_CALLS, _MOST_BYTES = 250_000, 128 * MIB
+_AHEAD_AT_ONCE = 1024  # calls
 _HOLD_S = 0.005  # for which calls are gathered, before they are handed on
-_START_S = 1.0  # after which `map` returns without its first window, if a result is ready
+_START_S = 1.0  # after which `map` reads no further ahead in an iterator, and returns if a result is ready
 _BEING_READ = -1  # among the outcomes
 _A_DICT = dict[object, object]()
 _VIEWS = type(_A_DICT.keys()), type(_A_DICT.values()), type(_A_DICT.items())
 _CONTAINERS = (list, deque, set, dict, bytearray, array, *_VIEWS)
 
 
+class _Batch(NamedTuple):
+    """Calls in a row, packed."""
+
+    calls: list[bytes]
+    function: Parcel
+    needs: tuple[Parcel, ...]
+
+
 class MapRun:
     def __init__(
         self,
         name: str,
-        function: Parcel,
+        function: object,
         iterables: Sequence[Iterable[Any]],
         parcels: Parcels,
         coordinator: CallCoordinator,
@@ -49,17 +61,29 @@ class MapRun:
         self.was_begun = False
         self.is_unreadable = False  # Its iterator was dropped unread.
         self._stream, self._pace = Stream(name), Pace()
-        self._function = function
-        self._packer = Packer(parcels, function)
+        bare, bound, keywords = unbound(function, (), {})
+        if PLAIN.issuperset(map(type, (*bound, *keywords.values()))):
+            self._packer = Packer(parcels, function)
+        else:
+            self._packer = Packer(parcels, bare, bound, keywords)
         self._folder = parcels.folder
         self._coordinator = coordinator
         self._most_calls = most_calls or _MOST_CALLS
         self._discard = discard
         self.length = min((size for each in iterables if (size := length_hint(each, -1)) >= 0), default=None)
         self.suits_any_thread = all(type(each) in (*_CONTAINERS, tuple, range, repeat) for each in iterables)
-        self._input: Iterator[tuple[Any, ...]] | None = zip(*map(self._steady, iterables), strict=False)
-        self._fed_bytes = 0
-        self._shared: list[Parcel] = []  # by the latest calls, and so counted once
+        steady = list(map(self._steady, iterables))
+        self._input: Iterator[tuple[Any, ...]] | None = zip(*steady, strict=False)
+        self._reads_ahead = not most_calls and not all(map(_is_constant, steady))
+        self._is_in_memory = any(type(each) is tuple or _is_array(each) for each in steady)
+        self._plain = self._packer.pack(())  # for the function and the needs of a call whose arguments are plain
+        self._classes: deque[tuple[int, list[type]]] = deque()  # held until so many results have been loaded
+        self._ahead: deque[_Batch | bytes] = (
+            deque()
+        )  # taken and not fed. Bytes are the outcome of one that was refused.
+        self._is_fed = False
+        self._taken = self._taken_bytes = 0
+        self._shared: tuple[Parcel, ...] = ()  # by the latest calls, and so counted once
         self._read = 0
         self._feeding = threading.RLock()
         self._fetching = threading.Lock()
@@ -71,11 +95,13 @@ class MapRun:
 
     @property
     def is_done(self) -> bool:
-        return not self.is_wanted or (self._input is None and self.settled == self.fed)
+        return not self.is_wanted or (self._is_fed and self.settled == self.fed)
 
     def start(self) -> None:
         until = time.monotonic() + _START_S
         self._feed(self._window(), lambda: bool(self.settled) and time.monotonic() > until)
+        if self._reads_ahead:
+            self._read_ahead(until)
         if self._ending:
             error, self._ending = self._ending, None
             raise error
@@ -98,7 +124,7 @@ class MapRun:
 
     def run_out(self) -> BaseException | None:
         """Returns once all of its input has been handed on. Gives an error of the input's that nobody will read."""
-        while self._input is not None and self.is_wanted:
+        while not self._is_fed and self.is_wanted:
             with self._lock:
                 self._changed.wait_for(lambda: self.fed - self.settled <= self._window() // 2 or not self.is_wanted, 1)
             self._feed(self._window() - (self.fed - self.settled))
@@ -106,8 +132,8 @@ class MapRun:
 
     def take_no_more(self) -> None:
         """Its input may be endless."""
-        if self._input is not None:
-            self._end_input(
+        if not self._is_fed:
+            self._end_feeding(
                 UsageError(
                     "The Executor was shut down before this map had taken all of its input, whose length is unknown. "
                     "Read its results before the shutdown, or give it a list."
@@ -151,25 +177,36 @@ class MapRun:
             self._changed.notify_all()
 
     def _steady(self, iterable: Iterable[Any]) -> Iterable[Any]:
-        """The standard map reads its input at once, so a program may change a list as soon as that returns."""
         if type(iterable) in _CONTAINERS:
             return tuple(iterable)
-        if (numpy := sys.modules.get("numpy")) and type(iterable) is numpy.ndarray:
-            return cast(Iterable[Any], numpy.copy(iterable))
+        if _is_array(iterable):
+            return copy(iterable)
         if type(iterable) is repeat and (count := length_hint(iterable, -1)):
             constant = self._packer.constant(next(iterable))
             return repeat(constant) if count < 0 else repeat(constant, count)
         return iterable
 
+    def _read_ahead(self, until: float) -> None:
+        with self._feeding:
+            while self._input is not None and self.is_wanted:
+                is_enough = time.monotonic() > until or self._taken >= _MOST_CALLS or self._taken_bytes > _MOST_BYTES
+                if is_enough and not self._is_in_memory:
+                    return
+                self._take(self._input, _AHEAD_AT_ONCE, _HOLD_S)
+                self._feed(self._window() - self.fed)  # The workers need not wait for the rest.
+            self.length, self.suits_any_thread = self._taken, True
+
     def _window(self) -> int:
         """How many calls may have been taken and not read."""
         workers, pace = self._coordinator.ledger.workers, self._pace
         calls = max(_CALLS_EACH, _TASKS_EACH * TASK_S * pace.calls / pace.seconds if pace.seconds > 0 else 0)
-        size = self._fed_bytes / max(1, self.fed) + pace.outcome_bytes / max(1.0, pace.calls)
+        size = self._taken_bytes / max(1, self._taken) + pace.outcome_bytes / max(1.0, pace.calls)
         return int(min(self._most_calls, max(_LEAST_EACH * workers, min(calls * workers, _MOST_BYTES / max(1, size)))))
 
     def _next(self, deadline: float | None) -> list[bytes]:
         """Empty at the end."""
+        while self._classes and self._classes[0][0] <= self._read:
+            self._classes.popleft()
         while True:
             window = self._window()
             if (room := window - (self.fed - self._read)) >= max(1, window // 8):
@@ -178,7 +215,7 @@ class MapRun:
                 if self._read not in self._outcomes:
                     if self._failure:
                         raise self._failure
-                    if self._input is None and self._read == self.fed:
+                    if self._is_fed and self._read == self.fed:
                         if self._ending:
                             raise self._ending
                         return []
@@ -193,61 +230,79 @@ class MapRun:
 
     def _feed(self, count: int, has_better_to_do: Callable[[], bool] = lambda: False) -> None:
         with self._feeding:
-            last, bytes_before = self.fed + count, self._fed_bytes
-            while self._input is not None and self.is_wanted and self.fed < last:
+            last, bytes_before = self.fed + count, self._taken_bytes
+            while not self._is_fed and self.is_wanted and self.fed < last:
                 started, fed_before = time.monotonic(), self.fed
-                self._feed_a_moment(self._input, last - self.fed)
-                is_full = self._fed_bytes - bytes_before > _MOST_BYTES and self.fed - self._read >= self._window()
+                if self._input is not None and not self._ahead:
+                    # An iterator may block at any moment, and a long call should not wait for that.
+                    may_hold = self.suits_any_thread or self._pace.share_of_task < 1 / _CALLS_EACH
+                    self._take(self._input, last - self.fed, _HOLD_S if may_hold else 0.0)
+                while self._ahead and self.fed < last:
+                    self._hand_on(last - self.fed)
+                is_full = self._taken_bytes - bytes_before > _MOST_BYTES and self.fed - self._read >= self._window()
                 is_slow = time.monotonic() - started > _HOLD_S and self.fed - fed_before < _CALLS_EACH
-                if is_full or (is_slow and has_better_to_do()):
+                if self._input is None and not self._ahead:
+                    self._end_feeding(self._ending)
+                elif is_full or (is_slow and has_better_to_do()):
                     break
 
-    def _feed_a_moment(self, given: Iterator[tuple[Any, ...]], count: int) -> None:
+    def _take(self, given: Iterator[tuple[Any, ...]], count: int, hold_s: float) -> None:
+        """Packs so many calls, or fewer if that takes `hold_s`."""
         calls: list[bytes] = []
-        needs: list[Parcel] = []
+        _, function, needs = self._plain
         dumps, now, are_plain = pickle.dumps, time.monotonic, PLAIN.issuperset
-        # An iterator may block at any moment, and a long call should not wait for that.
-        hold_s = _HOLD_S if self.suits_any_thread or self._pace.share_of_task < 1 / _CALLS_EACH else 0.0
-        until, last, refusal = now() + hold_s, self.fed + count, None
-        ending: BaseException | None = None
-        has_ended = False
+        until, last, refusal = now() + hold_s, self._taken + count, None
         try:
             for arguments in islice(given, count):
                 if not are_plain(map(type, arguments)) or len(packed := dumps(arguments)) > MOST_INLINE:
                     try:
-                        packed, parcels = self._packer.pack(arguments)
+                        packed, its_function, its_needs = self._packer.pack(arguments)
                     except Exception as error:
                         refusal = failure(error)
                         break
-                    if parcels != needs:  # Or a worker would be sent those of calls that it never gets.
-                        self._hand_on(calls, needs)
-                        calls, needs = [], parcels
+                    # Or a worker would be sent the parcels of calls that it never gets.
+                    if its_needs != needs or its_function is not function:
+                        self._hold(_Batch(calls, function, needs))
+                        calls, function, needs = [], its_function, its_needs
                 calls.append(packed)
                 if now() > until:
                     break
             else:
-                has_ended = self.fed + len(calls) < last
+                if self._taken + len(calls) < last:
+                    self._input = None
         except Exception as error:
-            has_ended, ending = True, error
+            self._input, self._ending = None, error
         finally:
-            self._hand_on(calls, needs)
+            self._hold(_Batch(calls, function, needs))
         if refusal:
+            self._taken += 1
+            self._ahead.append(refusal)
+
+    def _hold(self, batch: _Batch) -> None:
+        if batch.calls:
+            self._taken += len(batch.calls)
+            self._taken_bytes += sum(map(len, batch.calls))
+            self._taken_bytes += sum(each.size for each in batch.needs if each not in self._shared)
+            self._shared = batch.needs
+            if classes := [kind for each in batch.needs for kind in each.classes]:
+                self._classes.append((self._taken, classes))
+            self._ahead.append(batch)
+
+    def _hand_on(self, most: int) -> None:
+        if isinstance(batch := self._ahead.popleft(), bytes):
             self.fed += 1
-            self.settle(self.fed - 1, [refusal])
-        if has_ended:
-            self._end_input(ending)
+            self.settle(self.fed - 1, [batch])
+            return
+        if rest := batch.calls[most:]:
+            self._ahead.appendleft(batch._replace(calls=rest))
+        span = Span(self, self._pace, batch.function, batch.needs, self.fed, batch.calls[:most])
+        self.fed += len(span.calls)
+        self._coordinator.add(self._stream, span, starts_large=True)
 
-    def _hand_on(self, calls: list[bytes], needs: list[Parcel]) -> None:
-        if calls:
-            span = Span(self, self._pace, self._function, tuple(needs), self.fed, calls)
-            self.fed += len(calls)
-            self._fed_bytes += sum(map(len, calls)) + sum(each.size for each in needs if each not in self._shared)
-            self._shared = needs
-            self._coordinator.add(self._stream, span, starts_large=True)
-
-    def _end_input(self, ending: BaseException | None) -> None:
+    def _end_feeding(self, ending: BaseException | None) -> None:
         with self._feeding, self._lock:
-            self._input, self._ending = None, ending
+            self._input, self._is_fed, self._ending = None, True, ending
+            self._ahead.clear()
             self._changed.notify_all()
         self._coordinator.close(self._stream)
 
@@ -255,6 +310,17 @@ class MapRun:
         outcomes, self._outcomes = self._outcomes, {}
         for each in list(outcomes.values()):
             self._discard(each)
+
+
+def _is_array(value: object) -> bool:
+    return "numpy" in sys.modules and type(value) is sys.modules["numpy"].ndarray
+
+
+def _is_constant(steady: Any) -> bool:
+    """Whether its items would be the same if they were taken later."""
+    if type(steady) is tuple:
+        return PLAIN.issuperset(map(type, steady))
+    return type(steady) in (range, repeat, str, bytes) or (_is_array(steady) and not steady.dtype.hasobject)
 
 
 def _left_s(deadline: float | None) -> float | None:

@@ -31,7 +31,7 @@ from yarn_grass.errors import YarnGrassError
 from yarn_grass.executor import outcomes
 from yarn_grass.hadoop.cluster import Cluster
 from yarn_grass.pool.depot import MOST_IN_MESSAGE, collect, deposit, digest_of
-from yarn_grass.pool.scopes import Scope, forget_companions
+from yarn_grass.pool.scopes import Scope
 from yarn_grass.storage import locate
 from yarn_grass.storage.local import LocalLocation
 from yarn_grass.storage.location import Location
@@ -50,6 +50,13 @@ class CallsConfig(NamedTuple):
     # For local workers, which are to see what the client does.
     working_folder: str | None = None
     module_path: tuple[str, ...] = ()
+
+
+class Joint(NamedTuple):
+    """A function, in one pickle with the classes and functions among its arguments that share state."""
+
+    function: Any
+    definitions: dict[str, Any]  # by the names of the parcels that they stand in for
 
 
 class Board:
@@ -132,6 +139,8 @@ class Caller:
         self._loading_s = 0.0
         self._initializer: Scope | None = None
         self._loaded: OrderedDict[str, tuple[Scope, int]] = OrderedDict()
+        self.scope = Scope()  # of the function that is being called
+        self._joined: dict[str, Any] = {}
 
     def serve(self) -> None:
         """Says first how the initializer ended, and then how long each batch took, and how much of that was loading."""
@@ -150,6 +159,15 @@ class Caller:
                 self._report((time.monotonic() - started, self._loading_s))
 
     def definition(self, name: str) -> Any:
+        return self._joined[name] if name in self._joined else self._scope_of(name).enter()
+
+    def _function(self, name: str) -> Any:
+        self.scope = self._scope_of(name)
+        value = self.scope.enter()
+        function, self._joined = value if type(value) is Joint else (value, {})
+        return function
+
+    def _scope_of(self, name: str) -> Scope:
         if name not in self._loaded:
             started, content = time.monotonic(), self.shelf.get(name)
             self._loaded[name] = Scope.load(content, self._initializer), len(content)
@@ -159,7 +177,7 @@ class Caller:
                 self._loaded.popitem(last=False)
                 del sizes[0]
         self._loaded.move_to_end(name)
-        return self._loaded[name][0].enter()
+        return self._loaded[name][0]
 
     def _initialize(self) -> bytes | None:
         config = self._config
@@ -185,8 +203,7 @@ class Caller:
                     return
                 try:
                     if function is None:
-                        forget_companions()
-                        function = self.definition(name)
+                        function = self._function(name)
                     given = loads(packed)
                     result = function(*given) if type(given) is tuple else function(*given[0], **given[1])
                     outcome = dumps(result) if type(result) in plain else _packed(result)
@@ -243,6 +260,16 @@ def _end_with_worker(lifeline: int) -> None:
 
 def definition(name: str) -> Any:
     return Caller.current.definition(name)
+
+
+def functions_class(key: str) -> Any:
+    return Caller.current.scope.holder(key)
+
+
+def call_bound(function: Callable[..., object], bound: bytes, /, *arguments: Any) -> Any:
+    """Each call of a map gets its own copy of a method's object, or of a partial's arguments."""
+    first, keywords = pickle.loads(bound)
+    return function(*first, *arguments, **keywords)
 
 
 def call_method(owner: object, name: str, /, *arguments: Any, **keywords: Any) -> Any:

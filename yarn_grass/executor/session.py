@@ -18,7 +18,6 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import count
-from types import MethodType
 from typing import Any
 
 from yarn_grass.config.settings import Settings
@@ -31,8 +30,8 @@ from yarn_grass.executor.coordinator import CallCoordinator
 from yarn_grass.executor.ledger import Ledger, Pace, Span, Stream
 from yarn_grass.executor.mapping import MapRun
 from yarn_grass.executor.outcomes import failure, in_file, unpack
-from yarn_grass.executor.parcels import Packer, Parcels
-from yarn_grass.executor.process import CallsConfig, call_method
+from yarn_grass.executor.parcels import Packer, Parcel, Parcels, unbound
+from yarn_grass.executor.process import CallsConfig
 from yarn_grass.importing import is_library
 from yarn_grass.pool.depot import remove
 from yarn_grass.pool.options import WorkerOptions
@@ -71,6 +70,7 @@ class CallOptions:
 class _CallFuture(Future[Any]):
     def __init__(self, deliver: Callable[["_CallFuture", bytes], None]) -> None:
         super().__init__()
+        self.parcels: tuple[Parcel, ...] = ()  # held until its result is loaded, which may need their classes
         self._deliver = deliver
         self._may_run: bool | None = None
         self._is_recalled = False
@@ -140,7 +140,7 @@ class Session:
             with self._lock:
                 self.check_open()
                 self._futures.add(future)
-            self._queue(future, pace, *_with_its_data_as_arguments(function, arguments, keywords))
+            self._queue(future, pace, *unbound(function, arguments, keywords))
         except BaseException:  # After Ctrl-C it may not have been queued, and nothing must wait for it.
             future.cancel()
             raise
@@ -150,12 +150,12 @@ class Session:
         self, future: _CallFuture, pace: Pace, function: object, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
     ) -> None:
         try:
-            parcel = self._parcels.of_definition(function, "The function")
-            packed, needs = Packer(self._parcels, parcel).pack(arguments, keywords)
+            packed, parcel, needs = Packer(self._parcels, function).pack(arguments, keywords)
         except Exception as error:
             self._fail(future, error)
         else:
-            span = Span(future, pace, parcel, tuple(needs), 0, [packed])
+            future.parcels = (parcel, *needs)
+            span = Span(future, pace, parcel, needs, 0, [packed])
             self._coordinator.add(self._submitted, span, starts_large=False)
 
     def map(
@@ -167,8 +167,8 @@ class Session:
         executor: object,
     ) -> Iterator[Any]:
         self.check_open()
-        name, parcel = f"map{next(self._map_numbers)}", self._parcels.of_definition(function, "The function")
-        run = MapRun(name, parcel, iterables, self._parcels, self._coordinator, most_calls, self._discard)
+        name = f"map{next(self._map_numbers)}"
+        run = MapRun(name, function, iterables, self._parcels, self._coordinator, most_calls, self._discard)
         with self._lock:
             self.check_open()
             self._maps.append(run)
@@ -253,9 +253,10 @@ class Session:
         self._coordinator = CallCoordinator(spec, lease, recorder, ledger, self._parcels, parcel, options.idle_s)
 
     def _drain(self, maps: list[MapRun]) -> BaseException | None:
+        # An unread map may take its input from one that seems endless, since it has begun to read that.
+        errors = [run.run_out() for run in maps if run not in self._endless]
         for run in self._endless:
             run.take_no_more()
-        errors = [run.run_out() for run in maps]
         with self._lock:
             self._changed.wait_for(lambda: not self._futures)
         self._coordinator.close(self._submitted)
@@ -335,7 +336,8 @@ class Session:
         if future.decide() and not future.done():
             future.set_exception(error)
 
-    def _forget(self, future: Future[Any]) -> None:
+    def _forget(self, future: Any) -> None:
+        future.parcels = ()
         with self._lock:
             self._futures.discard(future)
             self._done_calls += not future.cancelled()
@@ -375,18 +377,6 @@ def _complete(future: _CallFuture, outcome: bytes, folder: Location) -> None:
         future.set_result(result)
     else:
         future.set_exception(error)
-
-
-def _with_its_data_as_arguments(
-    function: Any, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
-) -> tuple[object, tuple[Any, ...], Mapping[str, Any]]:
-    """A function stays loaded, so a method's object or a partial's arguments would keep what a call did to them."""
-    while type(function) is partial:
-        function, arguments, keywords = function.func, function.args + arguments, function.keywords | dict(keywords)
-    owner = getattr(function, "__self__", None)
-    if isinstance(function, MethodType) and getattr(owner, function.__name__, None) == function:
-        return call_method, (owner, function.__name__, *arguments), keywords
-    return function, arguments, keywords
 
 
 def _kind_of(function: Any) -> object:

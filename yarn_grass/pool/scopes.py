@@ -73,7 +73,6 @@ class Scope:
 
     def enter(self) -> Any:
         """Gives its value, ready for use."""
-        _companions[self] = None
         if self not in _FINDER.entered:
             _FINDER.enter(self)
             for name in self._late.keys() - self._imported.keys():
@@ -103,6 +102,9 @@ class Scope:
         """Whether entering one undoes some of the other."""
         names, others = ({*each._imported, *each._late, *each._class_attributes} for each in (self, other))
         return not names.isdisjoint(others)
+
+    def holder(self, key: str) -> Any:
+        return self._holders[key]
 
     def namespace(self, key: str, attributes: Mapping[str, object]) -> dict[str, Any]:
         if key not in self._modules:
@@ -162,12 +164,6 @@ class _Finder:
 
 _FINDER = _Finder()
 _importers: dict[str, Scope] = {}  # the latest that has each late module
-_companions: WeakKeyDictionary[Scope, None] = WeakKeyDictionary()  # of one function and its arguments
-
-
-def forget_companions() -> None:
-    """Before another function is entered."""
-    _companions.clear()
 
 
 def unpickled(content: bytes) -> Any:
@@ -227,10 +223,6 @@ def new_lock(kind: str) -> object:
 
 def _missing(module: str, left_behind: list[str], name: str) -> object:
     if name in left_behind and not name.startswith("__"):
-        # A function and an argument may each have brought their own part of one module.
-        for scope in _companions:
-            if name in (members := vars(scope._modules[module]) if module in scope._modules else {}):
-                return members[name]
         # No default of `getattr` may hide this.
         raise YarnGrassError(f"{module}.{name} was not sent to the workers. Name it in the function's code.")
     raise AttributeError(f"module {module!r} has no attribute {name!r}")

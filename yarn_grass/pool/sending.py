@@ -17,7 +17,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from importlib import import_module
 from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from importlib.util import MAGIC_NUMBER, find_spec, resolve_name
@@ -48,12 +48,37 @@ class UnpicklableError(UsageError, pickle.PicklingError):
     pass
 
 
-@dataclass(frozen=True)
 class Sent:
-    content: bytes
-    classes: list[type]  # While these are held, an instance that comes back is of the caller's own class.
-    reads: set[str]  # the globals that its code only reads, by their bare names
-    assigns: set[str]
+    def __init__(self, content: bytes, pickler: "_Pickler") -> None:
+        self.content = content
+        # While these are held, an instance that comes back is of the caller's own class.
+        self.classes = {key: each for key, each in pickler.holders.items() if isinstance(each, type)}
+        self._pickler = pickler
+
+    def shares_state_with(self, other: "Sent") -> bool:
+        """Whether the code of either could change what the other's sees. Sent apart, each would have its own copy."""
+        return self._reaches(other) or other._reaches(self) or not self._changeable.keys().isdisjoint(other._changeable)
+
+    def _reaches(self, other: "Sent") -> bool:
+        ours, theirs = self._pickler, other._pickler
+        assigned = set[str]().union(*map(_globals_assigned_in, ours.codes))
+        spaces = theirs.module_spaces.union(theirs.globals_ref)
+        return not (assigned.isdisjoint(theirs.names) and ours.module_spaces.isdisjoint(spaces))
+
+    @cached_property
+    def _changeable(self) -> dict[int, object]:
+        return changeable_in(self._pickler) | {id(each): each for each in self._pickler.holders.values()}
+
+
+def changeable_in(pickler: pickle.Pickler) -> dict[int, object]:
+    """The data that it has pickled, by id. What has a hash of its own is taken to be a constant."""
+    memo: dict[int, tuple[int, object]] = pickler.memo.copy()
+    hashings: tuple[object, ...] = (None, object.__hash__)
+    return {
+        key: each
+        for key, (_, each) in memo.items()
+        if type(each).__hash__ in hashings and not isinstance(each, type | FunctionType | ModuleType)
+    }
 
 
 def pickled(function: object, called: str = "The gradient") -> bytes:
@@ -81,17 +106,24 @@ def sent(value: object, called: str) -> Sent:
             names, late = names | new_names, late | more
             is_imported = (names.issuperset(name.split(".")) for name in modules.keys() - imported.keys())
             if not more and new_names.isdisjoint(pickler.left_behind) and not any(is_imported):
-                classes = {key: each for key, each in pickler.holders.items() if isinstance(each, type)}
-                _SENT_CLASSES.update(classes)
-                reads, assigns = (
-                    set[str]().union(*(_globals_in(code, step) for code in pickler.codes))
-                    for step in ("LOAD_GLOBAL", "STORE_GLOBAL")
-                )
-                return Sent(content.getvalue(), list(classes.values()), reads - assigns, assigns)
+                whole = Sent(content.getvalue(), pickler)
+                _SENT_CLASSES.update(whole.classes)
+                return whole
 
 
 def sent_class(key: str) -> type:
-    return _SENT_CLASSES[key]
+    if (found := _SENT_CLASSES.get(key)) is None:
+        name = key.partition("@")[0]
+        raise UsageError(f"The call gave a {name}, and this process no longer has that class. Keep a reference to it.")
+    return found
+
+
+def global_generator(value: object) -> tuple[str, str] | None:
+    """Its module and name, if it is the generator behind `random`'s functions, or numpy's."""
+    places = _GLOBAL_GENERATORS.items()
+    return next(
+        ((module, name) for module, name in places if getattr(sys.modules.get(module), name, ()) is value), None
+    )
 
 
 def goes_by_value(value: object) -> bool:
@@ -124,6 +156,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.left_behind: set[str] = set()
         self.holders: dict[str, object] = {}  # the classes and named functions, whose attributes can be set
         self.generators: list[object] = []
+        self.module_spaces: set[int] = set()  # the id of each own module's `vars`
         self._modules = modules
         self._members = members
         self._sources: dict[str, str] = {}
@@ -151,9 +184,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if type(value) in _LOCKS and not (hasattr(value, "locked") and value.locked()):
             return scopes.new_lock, (_LOCKS[type(value)].__name__,)  # It only ever guarded one process.
         if is_generator(type(value)):
-            for module, name in _GLOBAL_GENERATORS.items():
-                if getattr(sys.modules.get(module), name, None) is value:
-                    return scopes.member, (module, name)
+            if place := global_generator(value):
+                return scopes.member, place
             self.generators.append(value)
         if isinstance(value, FunctionType):
             return self._reduce_function(value)
@@ -175,6 +207,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return reduced
 
     def _reduce_module(self, module: ModuleType) -> Any:
+        self.module_spaces.add(id(vars(module)))
         members = {name: member for name, member in vars(module).items() if name in self._members}
         self.left_behind.update(left_behind := sorted(vars(module).keys() - members.keys()))
         return Scope.module, (self.scope, module.__name__, _attributes(vars(module)), left_behind), members
@@ -286,9 +319,9 @@ def _names_in(code: CodeType) -> frozenset[str]:
 
 
 @lru_cache(_CODES_KEPT)
-def _globals_in(code: CodeType, operation: str) -> frozenset[str]:
+def _globals_assigned_in(code: CodeType) -> frozenset[str]:
     steps = (step for each in nested_codes(code) for step in dis.get_instructions(each))
-    return frozenset(step.argval for step in steps if step.opname == operation)
+    return frozenset(step.argval for step in steps if step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL"))
 
 
 @lru_cache(_CODES_KEPT)
