@@ -79,6 +79,8 @@ def test_a_sparse_first_row_is_neither_a_title_nor_a_header(tmp_path, start, fir
 def test_a_first_row_that_may_be_a_title_or_a_row_is_refused(tmp_path):
     with pytest.raises(YarnGrassError, match="line 1, column 3: the target is missing"):
         read(tmp_path, "Sizes,,\n1,2,3\n4,5,6\n7,8,9\n", model="linear")
+    with pytest.raises(YarnGrassError, match="line 1: no other row has the class 'Sizes'"):
+        read(tmp_path, "Sizes,,\na,2,3\nb,5,6\na,8,9\n", target="1")
 
 
 def test_a_target_may_be_named_for_one_of_its_classes(tmp_path):
