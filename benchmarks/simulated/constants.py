@@ -1,4 +1,4 @@
-"""`make bench-constants`: what `auto` loses without each of its constants. docs/auto.md gives the results.
+"""`make bench-constants`: what `auto` loses without each of its constants.
 
 Each in turn is set to the value at which it has no effect, and the same draws are simulated again. Arguments are traces
 to replay too, and names of the constants to try, where A+B tries two together.
