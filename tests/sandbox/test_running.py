@@ -102,3 +102,7 @@ def test_slow_refuses_what_it_cannot_do(sandbox, node, factor):
 def test_the_hadoop_command_runs_the_examples_jar(cluster):
     command = ["hadoop", "jar", os.environ["HADOOP_EXAMPLES_JAR"]]
     assert "wordcount" in subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def test_no_other_user_can_read_its_files(sandbox):
+    assert sandbox.folder.stat().st_mode & 0o777 == 0o700

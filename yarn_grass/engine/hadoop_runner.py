@@ -30,6 +30,7 @@ from yarn_grass.errors import MissingInputError, UsageError, YarnGrassError
 from yarn_grass.exits import INTERRUPTIONS, finishing, stopping_cleanly
 from yarn_grass.frameworks.mapreduce.plugin import PLUGIN
 from yarn_grass.hadoop.cluster import Cluster
+from yarn_grass.hadoop.configuration import UMASK
 from yarn_grass.steer.job import SteerOptions
 from yarn_grass.steer.session import Say, Session
 from yarn_grass.storage import hdfs, locate
@@ -124,6 +125,7 @@ class HadoopRunner:
             usual: Callable[[int], dict[str, str]] = self._mrjob._env_for_step
             self._mrjob._env_for_step = lambda step_num: usual(step_num) | session.variables  # type: ignore[method-assign]
             try:
+                self._make_temporary_folders()
                 with stopping_cleanly(wake=session.kill_jobs):
                     self._mrjob.run()
             except INTERRUPTIONS:
@@ -168,6 +170,12 @@ class HadoopRunner:
         """As after success. mrjob keeps a failed job's files for debugging, but this one has not failed."""
         if not self._mrjob._closed:
             self._mrjob.cleanup(self._mrjob._opts["cleanup"])
+
+    def _make_temporary_folders(self) -> None:
+        """mrjob would let every user read them, with the job's code, its local input and each step's output."""
+        Path(self._mrjob._get_local_tmp_dir()).chmod(0o700)
+        # Not through WebHDFS, where we may be another user than Hadoop's client is.
+        self._mrjob.fs.hadoop.invoke_hadoop(["fs", f"-D{UMASK}=077", "-mkdir", "-p", self._mrjob._hadoop_tmp_dir])
 
     def _leave_out_marks(self) -> None:
         """mrjob would upload the marks in a shell's `out/*` under names that Hadoop no longer skips."""

@@ -255,6 +255,7 @@ class Sandbox:
         self._progress(f"Starting Hadoop {state.hadoop_version} with {format_count(state.nodes, 'node')}")
         state.alias = str(alias := choose_alias(self.folder))
         try:
+            self.folder.chmod(0o700)  # It holds the jobs' logs and temporary files.
             state.save(self._layout.state)
             make_alias(alias, self.folder)
             shutil.rmtree(self._layout.logs, ignore_errors=True)
