@@ -9,7 +9,8 @@ request_timeout: 30s
 
 # --- The service
 interval: 3s               # between polls of a job; longer for one of over 2,500 tasks
-listen:                    # PORT (on loopback) or HOST:PORT, for the page, /healthz, /metrics and /slow-hosts
+listen:                    # PORT (on loopback) or HOST:PORT, for the page, /healthz, /metrics and /slow-hosts;
+                           # there is no login, so whoever can reach it sees the names of jobs and Spark stages
 request_budget: 10         # requests a second, in all; or `unlimited`
 slow_reply: 1s             # the budget shrinks in step once the ResourceManager is slower than this, to a tenth at least
 record_limit: 64MiB        # for --record FILE, with FILE.1 to FILE.3
@@ -45,6 +46,6 @@ deny_owners: []
 deny_queues: []
 deny_jobs: []
 
-# A job that sets mapreduce.map.speculative=false may write outside HDFS, and a relaunch would write twice.
-# It gets advice only, unless it is named here.
+# A job that sets mapreduce.map.speculative=false, or has no output folder, may write to a database or a service,
+# and a relaunch would write twice. Such a job gets advice only, unless it is named here.
 override_speculation: []

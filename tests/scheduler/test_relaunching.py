@@ -112,6 +112,8 @@ TARGET = Target("map", "ana", "root.etl.daily", ("load [v2]", "job_1_0001"), Tru
         ({"uber": True}, {}, "uber"),
         ({"speculative": False}, {"allow_jobs": ("*",)}, "speculation_off"),
         ({"speculative": False}, {"override_speculation": ("load [v2]",)}, None),
+        ({"has_output_folder": False}, {"allow_jobs": ("*",)}, "no_output_folder"),
+        ({"has_output_folder": False}, {"override_speculation": ("load*",)}, None),
         ({}, {"deny_queues": ("etl",), "allow_owners": ("ana",)}, "denied"),
         ({}, {"deny_queues": ("et", "daily2")}, None),
         ({}, {"deny_jobs": ("load*",)}, "denied"),

@@ -46,13 +46,39 @@ def test_a_straggler_is_copied_elsewhere_and_the_job_outlives_the_python_side(sa
             process.kill()
             application = cluster.resource_manager.application(events(record, "job_started")[0]["application"])
             master = JobMaster(Proxy(cluster.resource_manager), application, lambda: None)
-            assert master.kill_terms("map").is_steered
+            terms = master.kill_terms("map")
+            assert terms.is_steered and terms.has_output_folder
             clients_log = process.stderr.read()
         assert "completed successfully" in clients_log and "Failed map tasks" not in clients_log
         assert (job.lines("out"), job.marks("out")) == (job.expected(), {"_SUCCESS": {}})
     original = next(each for each in events(record, "attempt_started") if "m_000000_0" in each["attempt"])
     assert copies[0]["copy"] and copies[0]["node"] != original["node"]
     assert masters_log(sandbox, record).count("leaves this job to Hadoop's own speculator") == 1
+
+
+WITHOUT_OUTPUT = """
+import org.apache.hadoop.mapreduce.Job;
+import org.apache.hadoop.mapreduce.lib.input.FileInputFormat;
+import org.apache.hadoop.mapreduce.lib.output.NullOutputFormat;
+
+public class WithoutOutput {
+  public static void main(String[] arguments) throws Exception {
+    Job job = Job.getInstance();
+    FileInputFormat.setInputPaths(job, arguments[0]);
+    job.setOutputFormatClass(NullOutputFormat.class);
+    job.submit();
+    job.killJob();
+  }
+}
+"""
+
+
+def test_a_job_with_no_output_folder_is_left_to_hadoop(tmp_path):
+    (source := tmp_path / "WithoutOutput.java").write_text(WITHOUT_OUTPUT)
+    script = f'java -XX:TieredStopAtLevel=1 -cp "$(hadoop classpath)" {source} {source.as_uri()}'
+    ended = subprocess.run([*COMMAND, "steer", "--", "sh", "-c", script], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    assert "is not steered, and runs to its end. It has no output folder" in ended.stderr
 
 
 @pytest.mark.long
@@ -111,10 +137,13 @@ def test_run_on_mapreduce_takes_a_job_that_the_pool_refuses_and_passes_on_its_in
     (tmp_path / "mrjob.conf").write_text(json.dumps({"runners": {"hadoop": {"jobconf": QUICK_JVMS}}}))
     refused = subprocess.run(run, cwd=tmp_path, capture_output=True, text=True)
     assert refused.returncode == 2 and "--on mapreduce" in refused.stderr
+    kept = ["--cleanup", "NONE", "--local-tmp-dir", tmp_path / "local", "--hadoop-tmp-dir", f"{source}-tmp"]
     ended = subprocess.run(
-        [*run, "--on", "mapreduce", "--", "-c", "mrjob.conf"], cwd=tmp_path, capture_output=True, text=True
+        [*run, "--on", "mapreduce", "--", "-c", "mrjob.conf", *kept], cwd=tmp_path, capture_output=True, text=True
     )
     assert ended.returncode == 0, ended.stderr
+    assert [folder.stat().st_mode & 0o777 for folder in (tmp_path / "local").iterdir()] == [0o700]
+    assert "drwx------" in subprocess.check_output(["hadoop", "fs", "-ls", f"{source}-tmp"], text=True)
     lines = (tmp_path / "my out/part-00000").read_text().splitlines()
     assert {json.loads(word): int(count) for word, count in (line.split("\t") for line in lines)} == {"a": 2, "b": 1}
     # On a busy machine, a task may be given a copy.

@@ -77,7 +77,8 @@ class ScriptedJob:
                 }
                 return {"job": recorded()["job"] | killed}
             case ["conf"]:
-                own = [{"name": name, "value": value} for name, value in self.settings.items()]
+                settings = {"mapreduce.output.fileoutputformat.outputdir": "hdfs:///out", **self.settings}
+                own = [{"name": name, "value": value} for name, value in settings.items()]
                 return {"conf": {"property": [*recorded()["conf"], *own]}}
             case ["tasks"]:
                 sorts = any(task.kind == "reduce" for task in self.tasks)

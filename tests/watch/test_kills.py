@@ -53,6 +53,7 @@ def test_the_same_late_task_is_spared_before_the_switching_point_and_killed_afte
         (job(hung(), *finished(1, other_attempts=["KILLED"] * 10)), {}, "job_cap"),
         (job(hung()), {"kills_per_minute": 0}, "minute_cap"),
         (job(hung(), settings={"mapreduce.map.speculative": "false"}), {}, "speculation_off"),
+        (job(hung(), settings={"mapreduce.output.fileoutputformat.outputdir": ""}), {}, "no_output_folder"),
         (job(hung(), user="ana"), {"deny_owners": ("ana",)}, "denied"),
         (ScriptedJob(1, [ScriptedTask(9000, 1), *finished(kind="reduce"), hung(kind="reduce")]), {}, "reducer"),
         (job(slow()), {"nodes": 1}, "no_room"),

@@ -106,6 +106,7 @@ _WHY = {
     "not_allowed": "the job is not on the allow lists",
     "steered": "`yarn-grass steer` has the job",
     "speculation_off": "the job turned speculation off, perhaps for side effects (override_speculation can name it)",
+    "no_output_folder": "the job has no output folder, so it may have side effects (override_speculation can name it)",
     "settings_unreadable": "its master cannot tell whether speculation is off (override_speculation can name the job)",
     "reducer": "it is a reducer (--reducers allows that)",
     "uber": "the job runs inside its master",

@@ -52,6 +52,7 @@ class KillTerms(NamedTuple):
     is_uber: bool
     is_steered: bool
     kills: Mapping[str, int]  # so far, by stage
+    has_output_folder: bool  # Without one, its result is a side effect, which a relaunch would repeat.
 
 
 class LiveJob(Protocol):

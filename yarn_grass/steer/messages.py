@@ -14,6 +14,10 @@ _UNCOMBINED = "keeps one split to a task, since"
 _NOTES = {
     "own_speculator": "is not steered, since it or its cluster names a speculator of its own.",
     "speculation_off": "is not steered, since it turned speculation off. If copies would do no harm, add --speculate.",
+    "no_output_folder": (
+        "is not steered, and runs to its end. It has no output folder, so its tasks may write to a database or a "
+        "service. If they may safely run twice, add --speculate."
+    ),
     "other_format": f"{_UNCOMBINED} only text and sequence files can be combined, and its input format is {{}}.",
     "asks_for_file": f"{_UNCOMBINED} its mapper asks which file it is reading.",
     "follows_partial": "follows a job that may not have read all of its input, so its output is marked _PARTIAL too.",

@@ -149,6 +149,7 @@ class JobKills:
             task_kills=sum(attempt.outcome == "cancelled" for attempt in known.attempts),
             job_kills=sum(terms.kills.values()) if self._settings.kill_reducers else terms.kills[stage.name],
             steered=terms.is_steered,
+            has_output_folder=terms.has_output_folder,
         )
         refusal = objection(target, self._settings)
         if refusal and refusal.code == "speculation_off" and terms.speculative is None:

@@ -28,6 +28,7 @@ class Target:
     task_kills: int
     job_kills: int
     steered: bool = False
+    has_output_folder: bool = True
 
 
 def objection(target: Target, settings: WatchSettings) -> Reason | None:
@@ -42,8 +43,11 @@ def objection(target: Target, settings: WatchSettings) -> Reason | None:
         return Reason("not_allowed")
     if target.steered:
         return Reason("steered")
-    if not target.speculative and not _listed(target.names, settings.override_speculation):
-        return Reason("speculation_off")
+    if not _listed(target.names, settings.override_speculation):
+        if not target.speculative:
+            return Reason("speculation_off")
+        if not target.has_output_folder:
+            return Reason("no_output_folder")
     if target.kind == "reduce" and not settings.kill_reducers:
         return Reason("reducer")
     if target.uber:

@@ -30,6 +30,7 @@ _LIVE_STATES = ("NEW", "STARTING", "RUNNING", "COMMIT_PENDING")
 
 _STREAMING_MAPPER = "stream.map.streamprocessor"
 _STEERING_RUN = "yarn-grass.steer.run"
+_OUTPUT_FOLDER = "mapreduce.output.fileoutputformat.outputdir"
 
 
 class JobMaster:
@@ -76,7 +77,8 @@ class JobMaster:
         settings = self._settings()
         # The maps' setting speaks for the whole job: it is the one that people know to turn off.
         is_off = any(settings.get(SPECULATIVE[each], "").strip().lower() == "false" for each in (MAP, stage))
-        return KillTerms(not is_off if self._has_settings else None, is_uber, _STEERING_RUN in settings, kills)
+        speculative = not is_off if self._has_settings else None
+        return KillTerms(speculative, is_uber, _STEERING_RUN in settings, kills, bool(settings.get(_OUTPUT_FOLDER)))
 
     def outcome_of(self, task: str, attempt: str) -> str:
         with expected_shape(MASTER):
@@ -98,7 +100,7 @@ class JobMaster:
         """The few that matter here. A job's configuration is large, so it is fetched once, if at all."""
         # Not cached_property: before Python 3.12 all instances share its lock, and one hung job would hold it.
         if self._fetched_settings is None:
-            wanted = {*SPECULATIVE.values(), _STREAMING_MAPPER, _STEERING_RUN}
+            wanted = {*SPECULATIVE.values(), _STREAMING_MAPPER, _STEERING_RUN, _OUTPUT_FOLDER}
             try:
                 with expected_shape(MASTER):
                     found = listed(self._api.get("/conf")["conf"], "property")

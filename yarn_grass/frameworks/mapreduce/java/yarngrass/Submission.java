@@ -125,6 +125,9 @@ final class Submission {
       notes.add("own_speculator");
     } else if (!speculates && !isBounded) {
       notes.add("speculation_off");
+    } else if (conf.get(Keys.OUTPUT, "").isEmpty() && !asked.containsKey("speculate")) {
+      // Its tasks must write somewhere else. Speculation is on by default, so that is no promise that they may repeat.
+      notes.add("no_output_folder");
     } else {
       switchOn(speculates, isBounded);
     }
