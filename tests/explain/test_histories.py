@@ -70,6 +70,13 @@ def test_a_failed_tasks_exception_is_given(tmp_path):
     assert job["verdict"].endswith("Error: java.lang.OutOfMemoryError: Java heap space")
 
 
+def test_a_password_in_a_tasks_exception_is_hidden(tmp_path):
+    error = "Error: No suitable driver found for jdbc:mysql://db/shop?user=etl&password=hunter22"
+    job = explain(tmp_path, task(0, 5, 9, "FAILED", error=error), ending="FAILED", diagnostics="Bad token=abc123xyz")
+    assert "password=***" in job["verdict"]
+    assert "hunter22" not in json.dumps(job) and "abc123xyz" not in json.dumps(job)
+
+
 def test_a_master_that_is_slow_to_register_is_not_the_queues_fault(tmp_path):
     job = explain(tmp_path, task(0, 95, 100), ready_s=91)
     assert [(each["code"], each["at_stake_s"]) for each in job["advice"]] == [("master", 90)]

@@ -174,3 +174,11 @@ def test_an_application_whose_master_restarts_has_not_been_stuck_since_it_was_su
     watching.watcher.once()
     scripted.application_fields["state"] = "ACCEPTED"
     assert watching.watcher.once().findings == []
+
+
+def test_a_password_in_a_jobs_name_is_neither_shown_nor_recorded(watch):
+    watching = watch(job(hung(), name="import jdbc:mysql://db/shop?password=hunter22"))
+    snapshot = watching.until(lambda snapshot: snapshot.findings)
+    assert [each["name"] for each in (*snapshot.jobs, *watching.events("job_started"))] == 2 * [
+        "import jdbc:mysql://db/shop?password=***"
+    ]

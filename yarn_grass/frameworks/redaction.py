@@ -49,6 +49,11 @@ class Redactor:
         return line if len(line) <= most else f"{line[: most - 3]}..."
 
 
+def redacted(value: object) -> str:
+    """For text whose job's settings are not at hand."""
+    return Redactor()(str(value)) if value else ""
+
+
 def _blanked(found: re.Match[str]) -> str:
     start = found.start()
     return found[0][: found.start(1) - start] + _BLANK + found[0][found.end(1) - start :]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from yarn_grass.diagnosis.findings import Finding
 from yarn_grass.events import schema
 from yarn_grass.events.recorder import Recorder, rounded
+from yarn_grass.frameworks.redaction import redacted
 from yarn_grass.hadoop.resource_manager import Application
 from yarn_grass.scheduler.decisions import Relaunch
 from yarn_grass.scheduler.events import Progressed
@@ -20,7 +21,7 @@ class JobLog:
     def started(self, application: Application) -> None:
         self.recorder.note(
             schema.JobStarted(
-                application.name,
+                redacted(application.name),
                 policy="grass",
                 application=application.id,
                 owner=application.user,

@@ -15,6 +15,7 @@ from yarn_grass.diagnosis.verdicts import judge_accepted
 from yarn_grass.errors import UsageError, refuse_empty
 from yarn_grass.frameworks.adapter import Listing, adapter_for, framework_name, framework_names
 from yarn_grass.frameworks.reading import web_address
+from yarn_grass.frameworks.redaction import redacted
 from yarn_grass.hadoop.ids import HADOOP_ID, application_of
 from yarn_grass.hadoop.resource_manager import Application, queue_names
 from yarn_grass.typed_json import Json
@@ -112,7 +113,7 @@ def summarise(
         identity = {
             "job": application.job_id,
             "application": application.id,
-            "name": application.name,
+            "name": redacted(application.name),
             "owner": application.user,
             "queue": application.queue,
             "framework": framework_name(application.type),

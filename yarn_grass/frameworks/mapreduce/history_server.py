@@ -25,6 +25,7 @@ from yarn_grass.frameworks.mapreduce.conventions import (
 from yarn_grass.frameworks.mapreduce.jhist import read_jhist
 from yarn_grass.frameworks.model import Attempt, Job, Stage, Task
 from yarn_grass.frameworks.reading import Warn, host_name, moment_s, opened, text
+from yarn_grass.frameworks.redaction import redacted
 from yarn_grass.hadoop.cluster import Cluster
 from yarn_grass.hadoop.http import Endpoints, Service
 from yarn_grass.hadoop.ids import application_of, job_of
@@ -184,7 +185,7 @@ class ServedJobs:
         for each in self._server.attempts(job.id, task.id):
             if (start_s := moment_s(each["startTime"])) and (end_s := moment_s(each["finishTime"])):
                 host, outcome = host_name(each.get("nodeHttpAddress")), OUTCOMES.get(each["state"], "lost")
-                error = "" if outcome == "won" else text(each.get("diagnostics"))
+                error = "" if outcome == "won" else redacted(each.get("diagnostics"))
                 log = log_url(each.get("nodeHttpAddress"), each.get("assignedContainerId"), job.owner)
                 task.attempts.append(Attempt(text(each["id"]), host, start_s, end_s, outcome, error=error, log_url=log))
 
@@ -197,11 +198,11 @@ def _outline(reply: Reply) -> Job:
     return Job(
         text(reply["id"]),
         application=application_of(text(reply["id"])),
-        name=text(reply.get("name")),
+        name=redacted(reply.get("name")),
         owner=text(reply.get("user")),
         queue=text(reply.get("queue")),
         status=STATUSES.get(reply["state"], "unfinished"),
-        error=text(reply.get("diagnostics")),
+        error=redacted(reply.get("diagnostics")),
         is_uber=str(reply.get("uberized")).lower() == "true",
         submitted_s=moment_s(reply.get("submitTime")),
         launched_s=moment_s(reply.get("startTime")),

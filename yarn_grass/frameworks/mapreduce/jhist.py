@@ -15,6 +15,7 @@ from yarn_grass.errors import InputError, YarnGrassError
 from yarn_grass.frameworks.mapreduce.conventions import OUTCOMES, SPECULATIVE, STATUSES, counts_of, log_url, stage_of
 from yarn_grass.frameworks.model import Attempt, Counts, Job
 from yarn_grass.frameworks.reading import amount, damage_as, host_name, moment_s, text
+from yarn_grass.frameworks.redaction import redacted
 from yarn_grass.hadoop.ids import HADOOP_ID
 from yarn_grass.storage.location import Location
 
@@ -121,7 +122,7 @@ def _settings_beside(history: Location, job: str) -> dict[str, str] | None:
 def _follow_job(job: Job, kind: str, event: dict[str, Any]) -> None:
     match kind:
         case "JOB_SUBMITTED":
-            job.id, job.name, job.owner = text(event["jobid"]), text(event["jobName"]), text(event["userName"])
+            job.id, job.name, job.owner = text(event["jobid"]), redacted(event["jobName"]), text(event["userName"])
             job.submitted_s, job.queue = moment_s(event["submitTime"]), text(event.get("jobQueueName")) or None
         case "JOB_QUEUE_CHANGED":
             job.queue = text(event["jobQueueName"])
@@ -133,7 +134,7 @@ def _follow_job(job: Job, kind: str, event: dict[str, Any]) -> None:
             job.is_uber = event.get("uberized") is True
         case "JOB_FINISHED" | "JOB_FAILED" | "JOB_KILLED" | "JOB_ERROR":
             job.status = STATUSES.get(kind.removeprefix("JOB_"), "succeeded")
-            job.end_s, job.error = moment_s(event["finishTime"]) or 0.0, text(plain(event.get("diagnostics")))
+            job.end_s, job.error = moment_s(event["finishTime"]) or 0.0, redacted(plain(event.get("diagnostics")))
 
 
 def _follow_task(job: Job, attempts: dict[str, Attempt], kind: str, event: dict[str, Any]) -> None:
@@ -146,7 +147,7 @@ def _follow_task(job: Job, attempts: dict[str, Attempt], kind: str, event: dict[
         attempts[name] = Attempt(name, host, start_s, is_copy=is_copy, log_url=log)
         task.attempts.append(attempts[name])
     elif attempt := attempts.get(name):  # One that was killed before it had a container has only an end.
-        attempt.error = text(event.get("error"))
+        attempt.error = redacted(event.get("error"))
         if attempt.outcome == "won":
             attempt.outcome = "lost"  # with its node, or because reducers could not fetch from it
         elif attempt.outcome == "unfinished":

@@ -6,6 +6,7 @@ from typing import IO, Any
 from yarn_grass.frameworks.mapreduce.conventions import OUTCOMES, STATUSES, stage_of
 from yarn_grass.frameworks.model import Attempt, Counts, Job
 from yarn_grass.frameworks.reading import amount, damage_as, host_name, json_objects, moment_s, text
+from yarn_grass.frameworks.redaction import redacted
 from yarn_grass.storage.location import Location
 
 _COUNTS = {
@@ -26,7 +27,7 @@ def read_trace(file: IO[bytes], location: Location, warn: Callable[[str], None])
 def _job(logged: dict[str, Any]) -> Job:
     job = Job(
         text(logged["jobID"]),
-        name=text(logged.get("jobName")),
+        name=redacted(logged.get("jobName")),
         owner=text(logged.get("user")) or None,
         queue=text(logged.get("queue")) or None,
         status=STATUSES.get(logged.get("outcome", ""), "unfinished"),
