@@ -126,3 +126,19 @@ def test_on_yarn_a_result_in_hdfs_is_replaced(cluster):
     assert subprocess.check_output(acl) == before
     assert [each.location.name for each in table.children()] == ["dt=1"]
     assert counts((output / "part-00000").entry().content()) == {"new": 1}
+
+
+@pytest.mark.parametrize("can_swap", [True, False])
+def test_the_new_result_is_on_disk_before_the_earlier_one_goes(earlier, tmp_path, monkeypatch, can_swap):
+    synced = {}
+
+    def fsync(descriptor):
+        synced[os.fstat(descriptor).st_ino] = {part.read_bytes() for part in tmp_path.rglob("part-00000")}
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    if not can_swap:
+        monkeypatch.setattr(LocalLocation, "exchange", lambda *_: False)
+    output, part = LocalLocation.of(earlier), LocalLocation.of(write(tmp_path / "made", b"new"))
+    commit({"a=1/part-00000": (part, 3)}, staging_beside(output, "1"), output, "1", overwrite=True)
+    for path in (earlier.parent, earlier, *earlier.rglob("*")):
+        assert synced[path.stat().st_ino] == {b'"old"\t1\n', b"new"}

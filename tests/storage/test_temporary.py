@@ -97,3 +97,12 @@ def test_a_file_moved_in_from_tmpdir_gets_its_new_folders_default_acl(tmp_path):
         pytest.skip("this file system has no ACLs")
     LocalLocation.of(tmp_path / "team" / "part").move_in(write(tmp_path / "spill", "x"), lambda: None)
     assert (tmp_path / "team" / "part").stat().st_mode & 0o777 == 0o660
+
+
+def test_deleting_takes_a_file_or_a_link_and_not_what_the_link_leads_to(tmp_path):
+    (tmp_path / "kept/inner").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "kept")
+    (tmp_path / "file").touch()
+    for name in ("link", "file", "absent"):
+        LocalLocation.of(tmp_path / name).delete()
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["inner", "kept"]

@@ -276,6 +276,7 @@ def finish_replacing(output: Location) -> None:
     if aside.entry() and not output.entry():
         aside.rename(output)
     if not aside.entry() or any((output / mark).entry() for mark in (SUCCESS, PARTIAL)):
+        output.parent.sync()
         aside.parent.delete()
 
 
@@ -287,8 +288,11 @@ def _replace(output: Location, assembled: Location) -> None:
         assembled.rename(output)
         return
     earlier = output.children(lambda name: name.startswith(_RUN_PREFIX)) if (output / SKIPPED).entry() else []
+    assembled.sync(with_contents=True)  # Or a power cut could keep the deletion and lose the new result.
     assembled.copy_access_from(output)
-    if not assembled.exchange(output):
+    if assembled.exchange(output):
+        output.parent.sync()
+    else:
         try:
             _aside(output).parent.make_folder(private=True)
             output.rename(_aside(output))

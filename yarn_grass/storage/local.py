@@ -104,7 +104,18 @@ class LocalLocation(Location):
         paths = _AT_FDCWD, os.fsencode(self.path), _AT_FDCWD, os.fsencode(other.path)
         return bool(rename and rename(*paths, _RENAME_EXCHANGE) == 0)
 
+    def sync(self, with_contents: bool = False) -> None:
+        below = os.walk(self.path) if with_contents else ()
+        paths = [os.path.join(folder, name) for folder, folders, files in below for name in (*files, *folders)]
+        with self._explaining("write"):
+            for path in (*paths, self.path):
+                _fsync(path)
+
     def delete(self) -> None:
+        if os.path.islink(self.path) or not os.path.isdir(self.path):
+            with suppress(OSError):
+                os.unlink(self.path)
+            return
         try:
             shutil.rmtree(self.path, ignore_errors=True)
         finally:  # Ctrl-C in the middle of clearing up must not leave the rest.
@@ -135,6 +146,21 @@ class LocalLocation(Location):
 
     def _cannot(self, action: str, error: OSError) -> YarnGrassError:
         return YarnGrassError(f"Cannot {action} {self}: {error.strerror}.")
+
+
+def _fsync(path: str) -> None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+    except PermissionError:  # as for a folder that may be written to and not listed
+        os.sync()
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some network file systems cannot sync a folder.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def _passes_on_access(folder: str) -> bool:

@@ -113,7 +113,7 @@ class Location(ABC):
 
     @abstractmethod
     def delete(self) -> None:
-        """Removes a folder with all that is in it, if it is there."""
+        """Removes a file, a link, or a folder with all that is in it, if it is there."""
 
     @abstractmethod
     def copy_access_from(self, other: Location) -> None:
@@ -122,6 +122,9 @@ class Location(ABC):
     def exchange(self, other: Location) -> bool:
         """Swaps the two in one step. False, with nothing done, where the file system cannot."""
         return False
+
+    def sync(self, with_contents: bool = False) -> None:  # noqa: B027
+        """Makes a folder's entries outlast a power cut. HDFS has journalled them, and replicated each closed file."""
 
     def resolved(self) -> str:
         """The same for every path to it."""
