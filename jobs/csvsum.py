@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from decimal import Decimal
+from itertools import pairwise
 from typing import Any
 from unicodedata import normalize
 
@@ -22,35 +23,63 @@ from yarn_grass.storage.delimited import read_rows
 
 FILES_DELIMITER = "yarn-grass.input.file.delimiter"
 LARGEST = 1e200
-TOTAL = re.compile(r"\s*(grand )?(totals?|sum)\W*", re.IGNORECASE)
+TOTAL = re.compile(r"\W*(grand |sub[- ]?)?(totals?|sum)\W*", re.IGNORECASE)
+TOTAL_OF_A_GROUP = re.compile(r"(sub)?totals?\W.{1,60}|.{1,60}\W(sub)?totals?\W*", re.IGNORECASE)  # "East Total"
+MAX_TOTALS_HELD = 100  # for one file in one task
 MAX_GROUPS_HELD = 200_000
+REMEDY = "Remove it, or if it is a row like the others, give it another name."
 
 Sums = float | list[float | None] | None
 
 
 @dataclass
 class Totals:
-    """Of one column in one file, to tell a spreadsheet's row of totals from a row that is only called so."""
+    """Of one column in a stretch of one file, to tell a spreadsheet's totals from rows that are only called so."""
 
     rows: int = 0
     sum: Decimal = Decimal(0)
-    called_totals: list[str] = field(default_factory=list)  # the numbers of the last such rows
+    # For the last such rows: the label, the number, and the count and sum of the rows before it.
+    called: list[tuple[str, str, int, str]] = field(default_factory=list)
 
-    def add(self, number: Decimal, row: Mapping[str, Any]) -> None:
+    def add(self, number: Decimal, label: str | None) -> None:
+        """The label is empty for a total that is a group of its own, and so spoils no other group's figure."""
+        if label is not None:
+            self.called = [*self.called[1 - MAX_TOTALS_HELD :], (label, str(number), self.rows, str(self.sum))]
         self.rows, self.sum = self.rows + 1, self.sum + number
-        if TOTAL.fullmatch(str(next(filter(None, row.values()), ""))):
-            self.called_totals = [*self.called_totals[-9:], str(number)]
 
     @staticmethod
-    def fault(file: str, rows: Sequence[int], sums: Sequence[str], called: Sequence[list[str]]) -> str | None:
-        whole = sum(map(Decimal, sums))
-        found = [number for some in called for number in some if 2 * Decimal(number) == whole]
-        if found and sum(rows) > 2:
-            return (
-                f"{file} has a row with the total of the others, {found[0]}, which would count twice. "
-                "Remove it, or if it is a row like the others, give it another name."
-            )
+    def fault(file: str, rows: Sequence[int], sums: Sequence[str], called: Sequence[list[Any]]) -> str | None:
+        """From each task's, in the file's order. A subtotal is the sum of the rows up to the next one, on one side."""
+        places, count, whole = [], 0, Decimal(0)
+        for its_rows, its_sum, some in zip(rows, sums, called, strict=True):
+            places += [(label, Decimal(own), count + at, whole + Decimal(above)) for label, own, at, above in some]
+            count, whole = count + its_rows, whole + Decimal(its_sum)
+        edges = [("", Decimal(0), -1, Decimal(0)), *places, ("", Decimal(0), count, whole)]
+        between = [(end[2] - start[2] - 1, end[3] - start[3] - start[1]) for start, end in pairwise(edges)]
+        matches = []
+        for (label, number, _, _), sides in zip(places, pairwise(between), strict=True):
+            if count > 2 and 2 * number == whole:
+                return f"{file} has a row with the total of the others, {number}, which would count twice. {REMEDY}"
+            if label and (summed := max((size for size, total in sides if total == number), default=0)):
+                matches.append((label, number, summed))
+        # One row that equals one neighbour may be chance.
+        if sum(summed for _, _, summed in matches) > 1:
+            label, number, _ = matches[0]
+            return f"{file} has a row called {label!r} with a subtotal, {number}, which would count twice. {REMEDY}"
         return None
+
+
+def totals_label(row: Mapping[str, Any]) -> str | None:
+    """The cell that calls this row a total, if one does."""
+    try:
+        text = " ".join(row.values()).lower()
+    except TypeError:  # A table's row, which no spreadsheet made, has only its first cell read.
+        text = str(first := next(filter(None, row.values()), "")).lower()
+        row = {"": first}
+    if "total" not in text and not text.lstrip().startswith("sum"):
+        return None
+    cells = (cell(row, name) for name in row)
+    return next((each for each in cells if TOTAL.fullmatch(each) or TOTAL_OF_A_GROUP.fullmatch(each)), None)
 
 
 class MRCsvSum(MRJob):
@@ -98,7 +127,7 @@ class MRCsvSum(MRJob):
     def mapper_final(self) -> Iterator[tuple[Any, Any]]:
         yield from self.take_sums()
         for file, totals in () if self.is_estimate else self.totals.items():
-            yield [file], [asdict(self.marks[file]), totals.rows, str(totals.sum), totals.called_totals]
+            yield [file], [asdict(self.marks[file]), totals.rows, str(totals.sum), totals.called]
 
     def take_sums(self) -> Iterator[tuple[str, Sums]]:
         """A value has each column's sum, and then for each mean the number of its cells."""
@@ -134,11 +163,16 @@ class MRCsvSum(MRJob):
         if not any(numbers) and not any(cell(row, name) for name in row):
             return
         if numbers[0]:
-            self.totals[self.file].add(numbers[0], row)
+            label = totals_label(row)
+            if label and self.grouped is not None and cell(row, self.grouped) == label:
+                label = ""
+            if label and self.is_estimate and (TOTAL.fullmatch(label) or not all(cell(row, name) for name in row)):
+                refuse(f"A row is called {label!r}, and an estimate cannot check whether it is a total. {REMEDY}")
+            self.totals[self.file].add(numbers[0], label)
         # An accent may be stored with its letter or after it.
         group = "total" if self.grouped is None else normalize("NFC", cell(row, self.grouped))
         means = len(self.options.mean)
-        sums = self.sums.setdefault(group, [Decimal(0)] * (len(numbers) + means))
+        sums = self.sums.get(group) or self.sums.setdefault(group, [Decimal(0)] * (len(numbers) + means))
         for index, number in enumerate(numbers):
             if number is not None:
                 sums[index] += number

@@ -159,3 +159,33 @@ def test_a_row_of_totals_is_not_counted_with_the_rest(tmp_path, split_size):
     with pytest.raises(StepFailedException, match=r"the total of the others, 7\.30"):
         summed(tmp_path, SALES + "Total,,7.30\n", split_size=split_size)
     assert summed(tmp_path, SALES + "Total,oil,7\n", split_size=split_size)["Total"] == 7
+
+
+@pytest.mark.parametrize("split_size", ["whole", 12])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "e,a,1 e,b,2 e,Subtotal,3 w,a,4 w,b,5 w,Subtotal,9 Grand_Total,,12",
+        "e,a,1 e,a_Total,1 w,a,4 w,a_Total,4 n,a,7",
+        "e,Total_east,3 e,a,1 e,b,2 w,Total_west,9 w,a,9",
+    ],
+    ids=["beneath", "of one row each", "above"],
+)
+def test_subtotals_are_not_counted_with_the_rest(tmp_path, rows, split_size):
+    content = "region,item,amount\n" + rows.replace(" ", "\n").replace("_", " ")
+    with pytest.raises(StepFailedException, match="with a subtotal"):
+        summed(tmp_path, content, split_size=split_size)
+
+
+def test_a_name_with_total_in_it_is_no_subtotal(tmp_path):
+    assert summed(tmp_path, "region,shop,amount\ne,a,5\ne,Total Wine,5\ne,b,1\ne,Total,2\n") == {"e": 13}
+
+
+def test_totals_that_are_a_group_of_their_own_are_kept(tmp_path):
+    assert summed(tmp_path, "region,amount\n" + "e,1\nw,2\nTotal,3\n" * 2 + "e,5\n") == {"e": 7, "w": 4, "Total": 6}
+
+
+def test_an_estimate_refuses_a_row_that_is_called_a_total(tmp_path):
+    content = "region,item,amount\n" + "e,a,1\ne,b,2\ne,Subtotal,3\n" * 5000
+    with pytest.raises(StepFailedException, match="called 'Subtotal', and an estimate cannot check"):
+        summed(tmp_path, content, coverage="20%", estimate=True)
