@@ -186,3 +186,14 @@ def test_without_numpy_a_librarys_own_kind_of_generator_is_still_found(monkeypat
     made = [random.Random(), Dice(), LoadedDice()]
     found = generators._instances()
     assert all(each in found for each in made)
+
+
+def test_a_seed_as_long_as_numpys_own_entropy_is_kept(files):
+    seeded, unseeded = np.random.default_rng(0x8C3C010CB4754C905776BDAC5EE7501), np.random.default_rng()
+
+    class Job(MRJob):
+        def mapper(self, _, line):
+            yield unseeded.random(), seeded.random()
+
+    found = dict(run_job(Job, *files, split_size="whole"))
+    assert list(found.values()) == [seeded.random()] * TASKS

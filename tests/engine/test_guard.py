@@ -544,3 +544,60 @@ def test_a_file_left_in_the_working_folder_is_named_and_temporary_files_go(run, 
     ((file, folder),) = pairs(done.stdout)
     assert "left report.txt in" in done.stderr
     assert os.path.dirname(file) == folder and not os.path.exists(folder)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [("ids.counted()", "ids.last"), ("drawn()", "ids.numbers"), ("ids.listed()", "ids.seen"), ("ids.cached()", None)],
+)
+def test_state_that_a_librarys_function_keeps_is_noticed(run, seen, tmp_path, monkeypatch, call, cause):
+    library = """import itertools
+last, numbers, seen, _cache = 0, itertools.count(), [], {}
+def counted(): global last; last += 1; return last
+def drawn(): return next(numbers)
+def listed(): seen.append(1); return len(seen)
+def cached(): return _cache.setdefault(1, 1)
+"""
+    monkeypatch.setenv("PYTHONPATH", str(write(tmp_path / "site-packages/ids.py", library).parent))
+    source = f"import ids\nfrom ids import drawn\nclass Job(MRJob):\n def mapper(self, *_): yield {call}, 1"
+    assert len(set(pairs(run(source, numbers(tmp_path / "in", 20_000)).stdout))) == (20_000 if cause else 1)
+    assert [found for found, _ in seen.notices()] == ([f"{cause} changes"] if cause else [])
+
+
+@pytest.mark.parametrize(
+    ("top", "action", "is_an_effect"),
+    [
+        ("from pyarrow.parquet import write_table", "write_table(table, os.environ['LOG'])", True),
+        ("", "from pyarrow import csv; csv.write_csv(table, output_file=os.environ['LOG'])", True),
+        ("", "from pyarrow import parquet; parquet.write_table(table, 'own'); os.remove('own')", False),
+    ],
+)
+def test_a_file_that_pyarrow_writes_in_one_call_is_announced(run, seen, top, action, is_an_effect):
+    run(f"""import pyarrow; {top}
+class Job(MRJob):
+    def mapper(self, _, line): table = pyarrow.table({{"a": [1]}}); {action}""", stdin=b"x")  # fmt: skip
+    assert [cause for cause, _ in seen.notices()] == (["line 8 of job.py changes a file"] if is_an_effect else [])
+
+
+@pytest.mark.parametrize(
+    ("top", "action", "library"),
+    [
+        ("import psutil", "pass", "psutil"),
+        ("", "import psutil", "psutil"),
+        ("import ctypes", "ctypes.CDLL(None).getpid()", "ctypes"),
+        ("import numpy.random", "import zlib, sqlite3", None),
+    ],
+)
+def test_without_proc_an_unknown_compiled_library_counts_as_an_effect(
+    run, seen, tmp_path, monkeypatch, top, action, library
+):
+    write(tmp_path / "site/sitecustomize.py", "from yarn_grass.pool import effects; effects.HAS_PROC = False")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    source = f"""
+        {top}
+        class Job(MRJob):
+            def mapper(self, _, line): {action}
+    """
+    run(source, stdin=b"x")
+    assert [cause.split()[0] for cause, _ in seen.notices()] == ([library] if library else [])
+    assert len(seen("effects_granted")) == bool(library)

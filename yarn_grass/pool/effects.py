@@ -1,11 +1,9 @@
 """Noticing that an attempt changes the world outside its own folder.
 
-A C library's sockets, files and commands show in /proc for as long as they last. Where there is no /proc, as on
-macOS, none is seen.
-
 Python announces such things to audit hooks beforehand, and plain computation announces nothing. The hook here holds
-the attempt back until the coordinator has granted it its effects. What C libraries do is not announced: the worker
-looks for that from outside, in `descriptors`.
+the attempt back until the coordinator has granted it its effects. What C libraries do is not announced: the worker's
+`DescriptorMonitor` looks in /proc for their sockets, files and commands, and `compiled_libraries.py` narrows what that
+would miss.
 """
 
 import _posixsubprocess
@@ -20,6 +18,10 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from yarn_grass.pool import compiled_libraries
+from yarn_grass.pool.compiled_libraries import WRITING_EVENT
+
+HAS_PROC = os.path.isdir("/proc/self/fd")  # macOS has none.
 OPENING_SOCKET = "socket:[?]"  # An excuse for any socket, until the next excuse names it.
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr", "/dev/fd/", "/dev/pts/", "/proc/")
 _LONGEST_PATH = 1024
@@ -42,11 +44,13 @@ _FILE_EVENTS: dict[str, tuple[tuple[int, int | None], ...]] = {
     "os.truncate": ((0, None),),
     "os.utime": ((0, 3),),
     "sqlite3.connect": ((0, None),),
+    WRITING_EVENT: ((0, None),),
 }
 _LEAVING_LINKS_ALONE = ("os.remove", "os.rename", "os.symlink", "os.link")
 _SOCKET_EVENTS = ("socket.connect", "socket.sendto", "socket.sendmsg", "socket.bind")
 _LOOK_UP_EVENTS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
 _COMMAND_EVENTS = ("os.system", "os.exec", "os.posix_spawn", "subprocess.Popen")
+_LOADING_EVENTS = ("import", "ctypes.dlsym")
 _WATCHED = frozenset({*_FILE_EVENTS, *_SOCKET_EVENTS, *_COMMAND_EVENTS, *_LOOK_UP_EVENTS})
 # What these do on the job's behalf is not the job's effect: our own reads and writes, logs, and bytecode caches.
 _HARMLESS_CALLERS = ("yarn_grass.hadoop.", "yarn_grass.storage.", "logging.")
@@ -170,9 +174,11 @@ class EffectHook:
         self._is_granted = False
 
     def install(self) -> None:
+        watched = _WATCHED if HAS_PROC else _WATCHED.union(_LOADING_EVENTS)
+
         def hear(event: str, arguments: tuple[Any, ...]) -> None:
             """Even `id` is announced, and Python takes several times as long to tell a bound method."""
-            if event in _WATCHED:
+            if event in watched:
                 self._hear(event, arguments)
 
         sys.addaudithook(hear)
@@ -197,6 +203,9 @@ class EffectHook:
 
         vars(os)["write"], vars(_posixsubprocess)["fork_exec"] = announced_write, announced_fork_exec
         socket.socket.__init__ = excused_socket  # type: ignore[assignment]
+        compiled_libraries.AnnouncedWriters().install()
+        if not HAS_PROC and (module := compiled_libraries.loaded_that_may_act_unseen()):
+            self._ask_for_unseen(module)
 
     def own_files(self) -> set[tuple[str, int, int]]:
         """Those that the job has made, each with its size and time."""
@@ -222,13 +231,24 @@ class EffectHook:
             caller = caller.f_back
         if event == "os.rename" and caller.f_globals.get("__name__") == "yarn_grass.storage.local":
             return  # The attempt is handing in its output.
-        if event in _FILE_EVENTS:
+        if event == "import":
+            if compiled_libraries.may_act_unseen(*arguments[:2]):
+                self._ask_for_unseen(arguments[0])
+        elif event == "ctypes.dlsym":
+            if not self._is_harmless(caller):
+                self._ask_for_unseen("ctypes")
+        elif event == WRITING_EVENT and "://" in str(arguments[0]):
+            self.ask(f"{self._place(caller)} changes a file")
+        elif event in _FILE_EVENTS:
             for path in _changed_paths(event, arguments):
                 self._changing(path, caller)
         elif event in _LOOK_UP_EVENTS:  # for which the C library opens sockets
             self._excuse(OPENING_SOCKET)
         elif not self._is_granted and not self._is_harmless(caller):
             self.ask(f"{self._place(caller)} {'uses the network' if event in _SOCKET_EVENTS else 'runs a command'}")
+
+    def _ask_for_unseen(self, module: str) -> None:
+        self.ask(f"{module.partition('.')[0]} may have effects, which this system cannot observe")
 
     def _excuse(self, target: str) -> None:
         if not self._is_granted:
@@ -271,7 +291,8 @@ class EffectHook:
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
-        yield frame
+        if frame.f_globals is not vars(compiled_libraries):  # whose wrappers stand between the job and a library
+            yield frame
         frame = frame.f_back
 
 

@@ -17,13 +17,14 @@ from io import StringIO
 from tempfile import TemporaryFile
 from typing import Any, NoReturn
 
+from yarn_grass.pool.compiled_libraries import WRITING_EVENT, AnnouncedWriters
 from yarn_grass.pool.forking import fork
 
 _LIMIT_S = 60
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _EFFECTS = re.compile(
     r"os\.(ch(mod|own)|exec|fork|kill|link|mkdir|posix_spawn|remove|rename|rmdir|symlink|system|truncate|utime)"
-    r"|shutil\.|socket\.(bind|connect|send)|sqlite3\.connect|subprocess\."
+    rf"|shutil\.|socket\.(bind|connect|send)|sqlite3\.connect|subprocess\.|{re.escape(WRITING_EVENT)}"
 )
 
 
@@ -55,6 +56,7 @@ def _report(function: Callable[[], object], descriptor: int) -> NoReturn:
         for inherited in set(map(int, os.listdir("/dev/fd"))) - {descriptor}:
             os.dup2(1, inherited)
         sys.addaudithook(_refuse_effects)
+        AnnouncedWriters().install()
         sys.dont_write_bytecode = True
         logging.FileHandler._open = lambda _: StringIO()  # type: ignore[method-assign,assignment,return-value]
         signal.signal(signal.SIGALRM, signal.SIG_DFL)  # A fork lacks the threads that a library may wait for.

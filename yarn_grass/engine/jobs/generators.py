@@ -35,7 +35,8 @@ from weakref import WeakValueDictionary
 from mrjob.job import MRJob
 
 from yarn_grass.engine.jobs.dry_runs import dry_runs
-from yarn_grass.engine.jobs.imports import SourceFile
+from yarn_grass.engine.jobs.imports import SourceFile, read_source
+from yarn_grass.importing import file_of
 from yarn_grass.pool.forking import instances
 from yarn_grass.pool.randomness import generator_kinds, is_generator, parts_of, reseed, set_state, state_of, unseeded
 
@@ -46,6 +47,7 @@ GLOBAL_NAMES = ("random", "numpy.random", "torch")
 FOR_FORKS: "WeakValueDictionary[Path, Generators]" = WeakValueDictionary()
 
 _SEEDS = re.compile(rb"seed\w*\(", re.IGNORECASE)
+_LONG_NUMBER = re.compile(rb"\b(?:0[xX](?:_?[0-9a-fA-F]){25,32}|[1-9](?:_?[0-9]){29,38})\b")
 _SCRIPT = "__job__"  # Under this name a script does not run its main block.
 
 
@@ -69,7 +71,9 @@ class Generators:
         known = [*self._unseeded, *(generator for generator, _ in self._seeded), *global_generators().values()]
         settled = {id(part) for generator in known for part in parts_of(generator)}
         if search:
-            self._unseeded += unseeded([generator for generator in _instances() if id(generator) not in settled])
+            others = unseeded([generator for generator in _instances() if id(generator) not in settled])
+            written = _long_numbers_in(self._module_names) if others else set()
+            self._unseeded += [each for each in others if getattr(parts_of(each)[-1], "entropy", None) not in written]
 
     def watch(self) -> None:
         """In a worker. The job's modules may already have taken the functions that this replaces."""
@@ -158,6 +162,13 @@ def _note_seeding(namespaces: list[dict[str, Any]]) -> None:
             replacement = noting(original)
             for namespace in (vars(random), *namespaces):
                 namespace.update({name: replacement for name, value in namespace.items() if value is original})
+
+
+def _long_numbers_in(module_names: Iterable[str]) -> set[int]:
+    """numpy advises a seed of 128 bits, which looks like its own entropy unless the job's source spells it out."""
+    paths = filter(None, (file_of(sys.modules.get(name)) for name in module_names))
+    files = filter(None, map(read_source, paths))
+    return {int(number, 0) for file in files for number in _LONG_NUMBER.findall(file.content)}
 
 
 def _with_heirs(kind: type) -> list[type]:

@@ -13,17 +13,19 @@ import json
 import os
 import pickle
 import random
+import re
 import socket
 import struct
 import sys
 import threading
 import weakref
 from argparse import Namespace
+from collections import deque
 from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sized, ValuesView
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
-from itertools import chain
+from itertools import chain, count
 from types import (
     CodeType,
     FunctionType,
@@ -39,6 +41,8 @@ from typing import Any
 from mrjob.protocol import _KeyCachingProtocol
 
 from yarn_grass.config.units import KIB, MIB, format_size
+from yarn_grass.importing import is_always_sent
+from yarn_grass.pool import compiled_libraries
 from yarn_grass.pool.effects import is_harmless_file, target_of
 
 MOST_BYTES = 256 * MIB  # of pickled state. Comparing more would take seconds, and a good part of a worker's memory.
@@ -61,6 +65,7 @@ _PICKLING_HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
 _REACHING_ANY_GLOBAL = {"globals", "eval", "exec", "__globals__", "modules"}
 _MRJOBS_OWN = {"arg_parser", "_cl_args", "_passthru_arg_dests", "_file_arg_dests", "_stdin", "_stdout", "_stderr"}
 _KEY_CACHE = {"_last_key_encoded", "_last_key_decoded"}  # of mrjob's protocols
+_CALLED_A_CACHE = re.compile("cache|memo(?!ry)", re.IGNORECASE)
 _BOOKKEEPING = {"_abc_impl", "_value2member_map_"}
 
 Scope = Callable[[], Mapping[str, object]]
@@ -94,7 +99,9 @@ class Fingerprint:
         if not isinstance(job, type):
             self._scopes.append(("self.", lambda: _without(vars(job), _MRJOBS_OWN)))
         self._open(job if isinstance(job, type) else type(job))
+        self._is_first = True
         self._first = self._take(quickly=False)
+        self._is_first = False
 
     def change(self, quickly: bool = False) -> str | None:
         """In words, if there is one. A quick look takes a large table for the same if its length is."""
@@ -205,7 +212,11 @@ class Fingerprint:
         return number
 
     def _open_function(self, function: FunctionType) -> None:
+        if function.__globals__ is vars(compiled_libraries):  # our wrapper, which has the library's name
+            return
         if self._is_a_librarys(function):
+            if _is_installed(function.__module__):
+                self._libraries.append((f"{function.__module__}.", partial(_kept_by, function)))
             return
         self._scopes.append(("", partial(_held_by, function)))
         namespace = function.__globals__
@@ -225,8 +236,11 @@ class Fingerprint:
         return found is function and not self._is_own(module)
 
     def _named_data(self, namespace: dict[str, object]) -> dict[str, object]:
-        """Of a library's module, in which a job may leave a flag."""
-        named = ((name, namespace[name]) for name in sorted(self._names & namespace.keys() - {"modules"}))
+        """Of a library's module, in which a job may leave a flag, or call a function that keeps a count."""
+        named = [(name, namespace[name]) for name in sorted(self._names & namespace.keys() - {"modules"})]
+        for _, value in named if self._is_first else ():  # A function that a lazy module loads later is no change.
+            if type(value) is FunctionType and self._is_a_librarys(value):
+                self._open(value)
         return {name: value for name, value in named if type(value) in _ATOMS or type(value) in _CONTAINERS}
 
     def _imported_late(self, names: list[str], package: str | None) -> dict[str, object]:
@@ -297,6 +311,27 @@ def _held_by(function: FunctionType) -> dict[str, object]:
         with suppress(ValueError):  # It has no value yet.
             held[f"{name} in {function.__name__}"] = cell.cell_contents
     return held
+
+
+def _is_installed(module: str) -> bool:
+    return module.partition(".")[0] not in sys.stdlib_module_names and not is_always_sent(module)
+
+
+def _kept_by(function: FunctionType) -> dict[str, object]:
+    """The plain globals that a library's function names itself, and the sizes of its collections. Deeper down, and in
+    what is called a cache, nearly every change would be a false alarm."""
+    kept: dict[str, object] = {}
+    for name in sorted(function.__globals__.keys() & _names_in(function.__code__)):
+        value = function.__globals__[name]
+        if _CALLED_A_CACHE.search(name) or _is_special(name):
+            continue
+        if type(value) in _ATOMS and value is not None:  # None often stands for an object that is made on first use.
+            kept[name] = value
+        elif isinstance(value, list | dict | set | deque):
+            kept[name] = len(value)
+        elif type(value) is count:
+            kept[name] = repr(value)
+    return kept
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
