@@ -65,3 +65,11 @@ def test_a_command_cannot_be_given_rows(tmp_path):
 
     with pytest.raises(UsageError, match="--format csv needs a mapper"):
         run_job(Job, write(tmp_path / "in.csv", "a\n"), format="csv")
+
+
+def test_titles_are_mentioned_once_for_a_file_however_late_it_comes(tmp_path):
+    for number in range(14):
+        write(tmp_path / f"in/{number:02d}.csv", ("Report\n" if number in (2, 12) else "") + "a,n\nx,1\n")
+    done = grass("run", "csvsum", tmp_path / "in", "--", "--sum=n")
+    assert pairs(done.stdout) == [("total", 14)]
+    assert [done.stderr.count(f"{number:02d}.csv") for number in (2, 11, 12)] == [1, 0, 1]

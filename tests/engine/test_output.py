@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from mrjob.compat import jobconf_from_env
 from mrjob.job import MRJob
-from mrjob.protocol import JSONValueProtocol
+from mrjob.protocol import JSONValueProtocol, PickleProtocol
 from mrjob.step import MRStep, StepFailedException
 
 import yarn_grass
@@ -259,3 +259,31 @@ def test_partitions_side_files_and_bad_records_come_home_from_yarn(cluster, tmp_
     assert [(out / f"{k}.txt").read_text() for k in "ab"] == ["a", "b"]
     (saved,) = tmp_path.glob(".skipped-*/*")
     assert json.loads(saved.read_text())["record"] == {"k": "a", "n": 0}
+
+
+@pytest.mark.parametrize("split_size", [None, "whole"])
+@pytest.mark.parametrize("shuffles", [False, True])
+def test_a_map_that_is_passed_through_stays_a_map(tmp_path, shuffles, split_size):
+    class Job(MRJob):
+        INTERNAL_PROTOCOL = PickleProtocol
+
+        def steps(self):
+            return [MRStep(mapper=self.same, reducer=self.each if shuffles else None)]
+
+        def same(self, key, row):
+            yield key, row
+
+        def each(self, key, rows):
+            return ((key, row) for row in rows)
+
+    tables = [
+        "MAP {}::MAP(INT, TEXT) AS m, NULL::STRUCT(l MAP(TEXT, MAP(TEXT, INT))[]) AS s",
+        "MAP {1: 'a', 2: NULL} AS m, {'l': [MAP {'x': MAP {'p': 1}}, MAP {'y': MAP {'q': 2}}]} AS s",
+        "MAP {3: 'c'} AS m, {'l': [MAP {}::MAP(TEXT, MAP(TEXT, INT))]} AS s",
+    ]
+    (tmp_path / "in").mkdir()
+    for number, columns in enumerate(tables):
+        duckdb.sql(f"SELECT {number} AS n, {columns}").write_parquet(f"{tmp_path}/in/{number}.parquet")
+    run_into(tmp_path / "out", Job, tmp_path / "in", output_format="parquet", split_size=split_size)
+    given, made = (duckdb.sql(f"FROM '{tmp_path}/{name}/*.parquet' ORDER BY n").fetchall() for name in ("in", "out"))
+    assert made == given

@@ -5,7 +5,10 @@ from random import Random
 
 import pytest
 
-from tests.support.reading import rows_in
+from tests.support.reading import InMemory, rows_in
+from yarn_grass.engine.planner.splits import FileSplit, InputFile
+from yarn_grass.engine.task.formats import INPUT_FORMATS
+from yarn_grass.engine.task.reader import Meter, ReadOptions
 from yarn_grass.errors import InputError
 from yarn_grass.storage import delimited
 from yarn_grass.storage.delimited import read_rows
@@ -128,3 +131,17 @@ def test_a_field_too_long_to_see_out_of_is_read_only_in_a_whole_file():
     assert len(rows_in(content, "csv")) == 2
     with pytest.raises(InputError, match=r"offset 4 has a quote that is not closed within .* --split-size whole"):
         rows_in(content, "csv", [1_100_000])
+
+
+def test_a_sample_that_meets_only_the_end_of_a_table_in_a_field_finds_that_out():
+    content = b'a,b\n1,"' + b"x,y\n" * 5000 + b'x,y"\n' + b"2,z\n" * 5000 + b'3,5"\n'
+    file = InputFile("file:///in", "", len(content), InMemory.BASE, format="csv")
+
+    def sampled(start, end):
+        reading = INPUT_FORMATS["csv"](ReadOptions(True, None, 10**7, is_sample=True))
+        reader = reading.reader(FileSplit(file, start, end), InMemory(content))
+        return [row for rows in reader.blocks(Meter(), 0, 1, None) for row in rows]
+
+    with pytest.raises(InputError, match="cannot be told from rows"):
+        sampled(19_000, 21_000)
+    assert sampled(len(content) - 5, len(content)) == [{"a": "3", "b": '5"'}]

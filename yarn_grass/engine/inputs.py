@@ -12,7 +12,7 @@ from typing import IO
 from yarn_grass.config.units import MIB
 from yarn_grass.engine.jobs.formats import Reading
 from yarn_grass.engine.jobs.steps import Step, check_takes_records
-from yarn_grass.engine.planner.splits import MAX_SPLITS, TABLE_FORMATS, InputFile
+from yarn_grass.engine.planner.splits import FILES_CHECKED_FIRST, MAX_SPLITS, TABLE_FORMATS, InputFile
 from yarn_grass.engine.task.formats import INPUT_FORMATS
 from yarn_grass.engine.task.reader import Examined, ReadOptions
 from yarn_grass.errors import InputError, UsageError, suggest
@@ -26,7 +26,6 @@ from yarn_grass.storage.location import CHUNK_BYTES, Chunks, FileStatus, Locatio
 from yarn_grass.storage.patterns import find_files
 from yarn_grass.storage.tables import check_have_no_log
 
-_FILES_CHECKED_FIRST = 10  # Tasks check every file. This many are checked before any work.
 # Block locations and row groups take requests and swell a run's description. Among many files, small ones go without.
 _MANY_FILES = 200
 _SMALL_FILE_BYTES = 8 * MIB
@@ -96,13 +95,13 @@ def examined(
     for number, (file, entry) in enumerate(zip(files, entries, strict=True)):
         has_seams = file.format == "n-line" or (file.is_table and not _is_one_of_many(entry, entries))
         found = Examined()
-        if has_seams or number < _FILES_CHECKED_FIRST or (unseen and _has_rows(file)):
+        if has_seams or number < FILES_CHECKED_FIRST or (unseen and _has_rows(file)):
             with suppress(InputError) if step.mapping.failures_percent and file.format != "n-line" else nullcontext():
                 found = INPUT_FORMATS[file.format](options).examine(file, entry.location)
         files[number] = replace(file, seams=found.seams or ((0,) if file.is_table else ()))
         unseen.difference_update(found.columns)
         seen.update(found.columns)
-        if found.notice:
+        if found.notice and number < FILES_CHECKED_FIRST:
             say(found.notice)
     if unseen:
         raise UsageError(f"No input has the column {min(unseen)!r}. {suggest(min(unseen), seen)}")
@@ -120,7 +119,7 @@ def _formats_of(entries: Sequence[FileStatus], reading: Reading) -> list[str]:
         return [reading.format if entry.size else "text" for entry in entries]
     kinds = [formats.table_named(entry.location.name) for entry in entries]
     unnamed = [number for number, kind in enumerate(kinds) if not kind and entries[number].size]
-    for some in (unnamed[:_FILES_CHECKED_FIRST], unnamed[_FILES_CHECKED_FIRST:]):
+    for some in (unnamed[:FILES_CHECKED_FIRST], unnamed[FILES_CHECKED_FIRST:]):
         for number in some:
             start = entries[number].location.read(0, min(entries[number].size, formats.MAGIC_BYTES))
             kinds[number] = formats.table_starting(b"".join(start))

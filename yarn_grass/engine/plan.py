@@ -104,6 +104,8 @@ class MapReducePlan:
         }
         if not files:
             self._recorder.warn("This result has no rows, and so no files. DuckDB and Spark refuse such a folder.")
+        if titles := extras.describe_titles():
+            self._recorder.warn(titles)
         skipped = [(locate(each.file, self._cluster), each.size) for each in extras.skipped]
         if skipped:
             saved = f" They are listed in {self._config.skipped_in}." if self._config.skipped_in else ""

@@ -104,7 +104,7 @@ class TableFile(ABC):
         self.columns: list[str] = self.schema.names
         if twice := [column for column in set(self.columns) if self.columns.count(column) > 1]:
             raise InputError(f"{name} has several columns named {min(twice)!r}. Write it again with distinct names.")
-        self._has_maps = "map<" in str(self.schema.types)
+        self.maps = {path for field in self.schema for path in _maps_in(field.name, field.type)}
 
     def batches(self, group: int, columns: Sequence[str]) -> Iterator[tuple[Batch, int]]:
         """Each with the number of rows in the whole group."""
@@ -113,7 +113,7 @@ class TableFile(ABC):
 
     def rows(self, batch: Batch, shared: Mapping[str, object] = MappingProxyType({})) -> list[dict[str, Any]]:
         """Each has the `shared` columns too."""
-        maps = "strict" if self._has_maps else None
+        maps = "strict" if self.maps else None
         columns = []
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             with self._explaining(f"Python cannot hold a value of {name!r}. Leave that column out with --columns."):
@@ -182,6 +182,19 @@ class OrcFile(TableFile):
 
 
 TABLE_FILES: dict[str, type[TableFile]] = {"parquet": ParquetFile, "orc": OrcFile}
+
+
+def _maps_in(path: str, kind: Any) -> Iterator[str]:
+    """A struct's field is at `path.name`, a map's values at `path.*`, and a list's items at the list's own path."""
+    if not kind.num_fields:
+        return
+    types = pyarrow_module().types
+    if types.is_map(kind):
+        yield path
+        yield from _maps_in(f"{path}.*", kind.item_type)
+    else:
+        for field in map(kind.field, range(kind.num_fields)):
+            yield from _maps_in(f"{path}.{field.name}" if types.is_struct(kind) else path, field.type)
 
 
 def _batch_rows(rows: int, size: int) -> int:

@@ -1,4 +1,6 @@
-"""What winning tasks add to a result besides its parts: their side files, and the lists of what they left out. Pure."""
+"""What winning tasks add to a result besides its parts: their side files, the lists of what they left out, and what
+they noticed in the input. Pure.
+"""
 
 from collections.abc import Sequence
 
@@ -9,14 +11,20 @@ from yarn_grass.engine.planner.guard import most_given_up
 from yarn_grass.engine.planner.payloads import KeptFile, TaskResult
 from yarn_grass.errors import InputError, YarnGrassError
 
+_MOST_NAMED = 10
+
 
 class Extras:
     def __init__(self) -> None:
         self._results: list[TaskResult] = []
+        self._titled: set[str] = set()
+        self.maps: set[str] = set()
 
     def add(self, step: Step, results: Sequence[TaskResult]) -> None:
         """All of a stage's. Raises if together they left out too much."""
         self._results += [result for result in results if result.skipped or result.side_files]
+        self._titled.update(name for result in results for name in result.titled)
+        self.maps.update(path for result in results for path in result.maps)
         first = next((result.first_skipped for result in results if result.skipped), "")
         if (bad := sum(result.bad_records for result in results)) > step.reading.most_skipped:
             raise InputError(
@@ -36,6 +44,14 @@ class Extras:
     def skipped(self) -> list[KeptFile]:
         """In the order of the input."""
         return [result.skipped for result in self._results if result.skipped]
+
+    def describe_titles(self) -> str | None:
+        if not (names := sorted(self._titled)):
+            return None
+        listed = ", ".join(names[:_MOST_NAMED]) + (" and more" if len(names) > _MOST_NAMED else "")
+        return (
+            f"Lines above the header were passed over as titles in {format_count(len(names), 'later file')}: {listed}."
+        )
 
     def describe_skipped(self) -> str:
         results = [result for result in self._results if result.skipped]

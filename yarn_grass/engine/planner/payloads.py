@@ -137,6 +137,7 @@ class TaskPayload(NamedTuple):
     options: StageOptions
     input: SplitInput | RunsInput | PartsInput
     gives_up: str | None = None  # the last error of a map whose split is to be left out
+    maps: Sequence[str] = ()  # the paths of the maps in the tables that earlier stages read
 
 
 @dataclass
@@ -170,6 +171,8 @@ class TaskResult:
     gave_up: bool = False
     skipped: KeptFile | None = None  # which lists what it left out
     first_skipped: str = ""  # in words
+    maps: Sequence[str] = ()  # the paths of those in its tables, which Parquet output keeps as maps
+    titled: Sequence[str] = ()  # files of CSV with lines above the header, which the client has not mentioned
     # In an estimate.
     unit: int = 0
     filled: Sequence[int] = ()  # the file's number, for each split that held a line

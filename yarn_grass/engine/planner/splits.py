@@ -24,6 +24,7 @@ _SMALLEST_DEFAULT_SPLIT = 64 * KIB
 _BRIEF_SPLIT, _BRIEF_S = 16 * MIB, 1.0  # what an ordinary mapper reads in that time
 LAST_SPLIT_SLACK = 1.1  # as in Hadoop
 MAX_SPLITS = 1_000_000
+FILES_CHECKED_FIRST = 10  # Tasks check every file. The client checks this many before any work.
 TABLE_FORMATS = ("parquet", "orc")
 _SYNC_INTERVAL = 100 * KIB  # the least split of a SequenceFile on Hadoop
 _COST_OF_A_FILE = 4 * KIB  # for opening it, so that tiny files too are shared out

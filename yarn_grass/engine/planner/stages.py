@@ -347,8 +347,10 @@ class StagePlanner:
         if not self.label and (shares := _SHARES_OF_STEP.get(kind) if step.reducer or kind != "map" else (0, 1)):
             span = (step.number + shares[0]) / len(self.steps), (step.number + shares[1]) / len(self.steps)
 
+        maps = sorted(self.extras.maps)
+
         def payload(task: str) -> TaskPayload:
-            return TaskPayload(*shared, input_of(task), guard.given_up.get(task) if guard else None)
+            return TaskPayload(*shared, input_of(task), guard.given_up.get(task) if guard else None, maps)
 
         return StepWork(stage, payload, TaskResult, None, label, span, guard, step, folder)
 

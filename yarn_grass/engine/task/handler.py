@@ -144,6 +144,8 @@ class _Task:
         self._side_files = side_files_folder(attempt.scratch)
         self._skipped = Skipped(attempt.scratch / "skipped", self._step.reading.most_skipped)
         self._formats: dict[str, InputFormat] = {}
+        self._maps = set(payload.maps)
+        self._titled: set[str] = set()
         layout = Layout(replication=self._step.replication, block_size=self._step.block_size)
         self._keeper = Keeper(partial(self._locate, payload.lasting_folder), attempt.id, layout, self.meter.beat)
         self._reports = Reports(self.meter, attempt.scratch)
@@ -337,6 +339,7 @@ class _Task:
         else:
             self._substeps.map(source.blocks(), sink)
         source.account(self._result)
+        self._result.maps, self._result.titled = tuple(sorted(self._maps)), tuple(sorted(self._titled))
         if self._options.round:
             self._result.unit, self._result.filled = self._split.unit, source.filled
 
@@ -378,6 +381,8 @@ class _Task:
             is_sample=self._config.estimates,
             reject=self._skipped.add if step.reading.most_skipped else fail,
             on_chunk=self.meter.beat,
+            on_maps=self._maps.update,
+            on_titles=self._titled.add,
         )
 
     def _reduce(self, sink: Sink) -> None:
@@ -435,8 +440,9 @@ class _Task:
         writing, suffix = self._step.writing, self._step.output_suffix
         if not writing.takes_rows:
             return TextOutputFormat(Path(self._output), suffix)
-        rows = parquet.ParquetOutputFormat if writing.format == "parquet" else PartitionedTextOutputFormat
-        return rows(self._attempt.scratch, suffix, self.meter.beat)
+        if writing.format == "parquet":
+            return parquet.ParquetOutputFormat(self._attempt.scratch, suffix, self.meter.beat, self._maps)
+        return PartitionedTextOutputFormat(self._attempt.scratch, suffix, self.meter.beat)
 
     def _write_run(self, blocks: Iterator[bytes]) -> None:
         with open(self._output, "wb", buffering=LOCAL_WINDOW) as file:

@@ -157,6 +157,8 @@ class ReadOptions:
     is_sample: bool = False
     reject: Callable[[Record, Exception], None] = fail  # a record that the format itself cannot read
     on_chunk: Callable[[], None] = lambda: None
+    on_maps: Callable[[set[str]], None] = lambda paths: None  # of a table that is about to be read
+    on_titles: Callable[[str], None] = lambda name: None  # of a file of CSV, which the client has not mentioned
 
 
 class Source:

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import chain
 
 from yarn_grass.config.units import format_count
-from yarn_grass.engine.planner.splits import FileSplit, InputFile
+from yarn_grass.engine.planner.splits import FILES_CHECKED_FIRST, FileSplit, InputFile
 from yarn_grass.engine.task.reader import (
     Examined,
     InputFormat,
@@ -35,9 +35,10 @@ class CsvInputFormat(InputFormat):
         return Examined((), [*layout.columns, *folders], f"{titles} Those are passed over." if layout.titles else None)
 
     def reader(self, piece: FileSplit, location: Location) -> "CsvReader":
-        return CsvReader(
-            piece, Source(piece, location, self.options), self.options, *self._describe(piece.file, location)
-        )
+        layout, folders = self._describe(piece.file, location)
+        if layout.titles and piece.file.number >= FILES_CHECKED_FIRST:
+            self.options.on_titles(piece.file.name)
+        return CsvReader(piece, Source(piece, location, self.options), self.options, layout, folders)
 
     def _describe(self, file: InputFile, location: Location) -> tuple[Layout, Row]:
         if not self._latest or self._latest[0] is not file:
@@ -63,6 +64,7 @@ class CsvReader(StretchReader):
         self._name = piece.file.name
         self._longest = options.max_line
         self._trusted_width: int | None = None
+        self._assumed_start: int | None = None  # of a record, where only the look of the lines before it says so
 
     def stretches(self, may_be_cut: bool) -> Iterator[Stretch]:
         layout, source = self._layout, self.source
@@ -77,6 +79,7 @@ class CsvReader(StretchReader):
             if found is None:
                 raise delimited.cannot_cut(self._name, self.piece.start)
             start, chunks = found, source.raw(found)
+            self._assumed_start = found if self._trusted_width else None
             self.line_bytes = max(0, min(layout.start, self.piece.end) - self.piece.start)
         lines = whole_lines(chunks, self._name, self._options.max_line, cr_ends_lines=True)
         for starts, records in delimited.whole_records(lines, layout.dialect, start, self._name, self._longest):
@@ -111,12 +114,22 @@ class CsvReader(StretchReader):
         width, dialect = self._trusted_width, self._layout.dialect
         if max(map(len, records)) <= self._longest and not (width and any(b'"' in record for record in records)):
             return
+        if self._assumed_start is not None and any(record.count(b'"') % 2 for record in records):
+            self._check_starts_a_record(self._assumed_start)
+            self._assumed_start = None
         for start, record in zip(starts, records, strict=True):
             if delimited.has_line_break(record):
                 if len(record) > self._longest:
                     raise delimited.too_long(self._name, start, self._longest)
                 if width and dialect.has_lines_like_rows(record, width):
                     raise delimited.cannot_cut(self._name, start)
+
+    def _check_starts_a_record(self, offset: int) -> None:
+        """A lone quote may close a field whose lines were taken for rows, so this looks back as an exact run does."""
+        dialect, read = self._layout.dialect, self.source.read
+        known = dialect.start_before(read, offset, self._layout.start, None)
+        if known is None or dialect.records(read(known, offset - known))[1]:
+            raise delimited.cannot_cut(self._name, offset)
 
 
 def _decoder(options: ReadOptions) -> Decode:

@@ -2,10 +2,13 @@
 
 Readers take one file's schema for that of all, and would round or refuse what another holds. So each task says which
 schema it wrote, and if those differ, a last stage has each part `conform` to the one that holds them all.
+
+A dict is a struct, unless an input table has a map at the same path. Until it is written, a map's type is a large list
+of keys and values, since Arrow has no map whose keys are of no type yet.
 """
 
 import datetime
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain
@@ -39,8 +42,10 @@ _MAY_MIX = ({Integral, Real}, {Integral, Decimal})
 
 
 class ParquetOutputFormat(RowOutputFormat):
-    def __init__(self, folder: Path, suffix: str, beat: Callable[[], None]) -> None:
+    def __init__(self, folder: Path, suffix: str, beat: Callable[[], None], maps: Collection[str]) -> None:
+        """`maps` are their paths in the input, and grow as the task opens tables."""
         super().__init__(folder, suffix, beat)
+        self._maps = maps
         self._arrow = pyarrow_module()
         self._schema: Schema | None = None
 
@@ -54,8 +59,11 @@ class ParquetOutputFormat(RowOutputFormat):
             raise UsageError(
                 f"A row of Parquet needs a column that is not a partition's, and text for its names: {names!r:.200}."
             )
-        batch = self._arrow.record_batch({name: _column(name, [row.get(name) for row in rows]) for name in names})
-        self._schema = _unified([self._schema, batch.schema]) if self._schema else batch.schema
+        columns, types = {}, {}
+        for name in names:
+            columns[name], types[name] = _column(name, [row.get(name) for row in rows], self._maps)
+        batch, schema = self._arrow.record_batch(columns), self._arrow.schema(types)
+        self._schema = _unified([self._schema, schema]) if self._schema else schema
         stream = self._arrow.BufferOutputStream()
         with self._arrow.ipc.new_stream(stream, batch.schema) as writer:
             writer.write_batch(batch)
@@ -103,6 +111,9 @@ def _write(batches: Iterable[Batch], schema: Schema, path: Path, suffix: str) ->
 def _storable(kind: Any) -> Any:
     """Parquet has no struct without fields. Another task's dicts may yet supply some."""
     arrow = pyarrow_module()
+    if arrow.types.is_large_list(kind):
+        keys, values = (_storable(field.type) for field in kind.value_type)
+        return arrow.map_(arrow.string() if arrow.types.is_null(keys) else keys, values)
     if arrow.types.is_struct(kind):
         return arrow.struct([field.with_type(_storable(field.type)) for field in kind] or [("empty", arrow.null())])
     return arrow.list_(_storable(kind.value_type)) if arrow.types.is_list(kind) else kind
@@ -120,10 +131,31 @@ def _with_schema(batch: Batch, schema: Schema) -> Batch:
     return arrow.record_batch(columns, schema=schema)
 
 
-def _column(name: str, values: list[Any]) -> Any:
-    _check_kinds(name, values)
+def _column(name: str, values: list[Any], maps: Collection[str]) -> tuple[Any, Any]:
+    """Its array, and its type for unifying with those of other rows."""
     with _explaining(f"The column {name!r}"):
-        return pyarrow_module().array(values)
+        if any(f"{path}.".startswith(f"{name}.") for path in maps):
+            kind = _type_with_maps(name, values, maps)
+            return pyarrow_module().array(values, _storable(kind)), kind
+        _check_kinds(name, values)
+        array = pyarrow_module().array(values)
+        return array, array.type
+
+
+def _type_with_maps(path: str, values: list[Any], maps: Collection[str]) -> Any:
+    arrow, values = pyarrow_module(), [each for each in values if each is not None]
+    if values and all(isinstance(each, list | tuple) for each in values):
+        return arrow.list_(_type_with_maps(path, list(chain.from_iterable(values)), maps))
+    if not values or not all(isinstance(each, dict) for each in values):
+        return _column(path, values, ())[1]
+    if path not in maps:
+        names = dict.fromkeys(chain.from_iterable(values))
+        return arrow.struct(
+            {name: _type_with_maps(f"{path}.{name}", [each.get(name) for each in values], maps) for name in names}
+        )
+    keys = _column(f"{path}'s keys", list(chain.from_iterable(values)), ())[1]
+    items = _type_with_maps(f"{path}.*", [item for each in values for item in each.values()], maps)
+    return arrow.large_list(arrow.struct({"key": keys, "value": items}))
 
 
 def _check_kinds(name: str, values: list[Any]) -> None:

@@ -20,7 +20,9 @@ class TableInputFormat(InputFormat):
         return Examined(seams, [*table.columns, *partition_values(file.uri)])
 
     def reader(self, piece: FileSplit, location: Location) -> "TableReader":
-        return TableReader(piece, self._open(piece.file, location), self.options.reading.columns)
+        table = self._open(piece.file, location)
+        self.options.on_maps(table.maps)
+        return TableReader(piece, table, self.options.reading.columns)
 
     def _open(self, file: InputFile, location: Location) -> TableFile:
         ranged = RangedFile(location, file.base, file.size, self.options.on_chunk)
