@@ -4,13 +4,11 @@ The sealed message then carries the file's digest, so its content is authenticat
 """
 
 import hashlib
-import os
 import secrets
 from contextlib import suppress
 
 from yarn_grass.config.units import MIB
 from yarn_grass.errors import YarnGrassError
-from yarn_grass.storage.local import LocalLocation
 from yarn_grass.storage.location import PROMPT, Chunks, Location
 
 MOST_IN_MESSAGE = MIB
@@ -35,7 +33,4 @@ def collect(file: Location, digest: str) -> bytes:
 
 def remove(file: Location) -> None:
     with suppress(YarnGrassError, OSError):  # It then goes with the pool's folder.
-        if isinstance(file, LocalLocation):
-            os.unlink(file.path)
-        else:
-            file.delete()
+        file.delete()
