@@ -64,6 +64,12 @@ def test_steer_is_advised_with_speculate_where_the_job_turned_speculation_off(tm
     assert ("--speculate" in explain(tmp_path, *USUAL, task(4, 5, 300))["advice"][0]["command"]) == flag
 
 
+def test_steer_is_not_advised_for_a_job_that_was_steered(tmp_path):
+    site_file(tmp_path / f"{JOB}_conf.xml", {"yarn.app.mapreduce.am.job.speculator.class": "yarngrass.Plugin"})
+    job = explain(tmp_path, *USUAL, task(4, 5, 300))
+    assert (job["stragglers"], job["advice"]) == (1, [])
+
+
 def test_a_failed_tasks_exception_is_given(tmp_path):
     failed = task(0, 5, 9, "FAILED", error="Error: java.lang.OutOfMemoryError: Java heap space\n\tat X")
     job = explain(tmp_path, failed, ending="FAILED", diagnostics="Task failed task_1_0001_m_000000\nJob failed")

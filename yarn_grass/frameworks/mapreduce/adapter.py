@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 from yarn_grass.frameworks.adapter import Acting, Adapter, HistoryReader, Tuning
-from yarn_grass.frameworks.mapreduce.conventions import SPECULATIVE
+from yarn_grass.frameworks.mapreduce.conventions import SPECULATIVE, SPECULATOR
 from yarn_grass.frameworks.mapreduce.history_server import ServedJobs
 from yarn_grass.frameworks.mapreduce.jhist import BINARY, JSON, read_jhist
 from yarn_grass.frameworks.mapreduce.live import JobMaster
@@ -35,6 +35,8 @@ class _Advisor:
         if change != "steer":
             return _REMEDIES[change].format(value) if change in _REMEDIES else None
         settings = self._job.settings() or {}
+        if settings.get(SPECULATOR) == "yarngrass.Plugin":  # It was steered already.
+            return None
         is_off = any(
             settings.get(SPECULATIVE.get(kind, ""), "").strip().lower() == "false" for kind in str(value).split()
         )

@@ -18,6 +18,8 @@ _WORKING_CPU_MS = 500
 
 MAP, REDUCE = "map", "reduce"
 SPECULATIVE = {kind: f"mapreduce.{kind}.speculative" for kind in (MAP, REDUCE)}
+SPECULATOR = "yarn.app.mapreduce.am.job.speculator.class"
+SETTINGS_FOR_ADVICE = (*SPECULATIVE.values(), SPECULATOR)
 OUTCOMES = {"SUCCESS": "won", "SUCCEEDED": "won", "FAILED": "failed", "KILLED": "cancelled"}
 STATUSES = {"SUCCESS": "succeeded", "SUCCEEDED": "succeeded", "FAILED": "failed", "ERROR": "failed", "KILLED": "killed"}
 _TASK_STATUSES: dict[str, TaskStatus] = {

@@ -15,7 +15,7 @@ from yarn_grass.errors import ClusterError, YarnGrassError
 from yarn_grass.frameworks.adapter import NoHistoryError, Wanted
 from yarn_grass.frameworks.mapreduce.conventions import (
     OUTCOMES,
-    SPECULATIVE,
+    SETTINGS_FOR_ADVICE,
     STATUSES,
     counters_in,
     counts_of,
@@ -72,7 +72,7 @@ class HistoryServer:
     def settings(self, job: str) -> dict[str, str] | None:
         with suppress(ClusterError), expected_shape(self.url):
             found = listed(self._get(job, "/conf", "conf"), "property")
-            return {each["name"]: str(each.get("value")) for each in found if each["name"] in SPECULATIVE.values()}
+            return {each["name"]: str(each.get("value")) for each in found if each["name"] in SETTINGS_FOR_ADVICE}
         return None
 
     def _get(self, job: str, path: str, key: str) -> Any:

@@ -12,7 +12,14 @@ import fastavro
 
 from yarn_grass.config.units import GIB, MIB
 from yarn_grass.errors import InputError, YarnGrassError
-from yarn_grass.frameworks.mapreduce.conventions import OUTCOMES, SPECULATIVE, STATUSES, counts_of, log_url, stage_of
+from yarn_grass.frameworks.mapreduce.conventions import (
+    OUTCOMES,
+    SETTINGS_FOR_ADVICE,
+    STATUSES,
+    counts_of,
+    log_url,
+    stage_of,
+)
 from yarn_grass.frameworks.model import Attempt, Counts, Job
 from yarn_grass.frameworks.reading import amount, damage_as, host_name, moment_s, text
 from yarn_grass.frameworks.redaction import redacted
@@ -115,7 +122,7 @@ def _settings_beside(history: Location, job: str) -> dict[str, str] | None:
         entry = (history.parent / f"{job}_conf.xml").entry() if HADOOP_ID.fullmatch(job) else None
         if entry and entry.size < _MAX_LINE_BYTES:
             found = {each.findtext("name"): each.findtext("value") for each in ElementTree.fromstring(entry.content())}
-            return {name: found.get(name) or "" for name in SPECULATIVE.values()}
+            return {name: found.get(name) or "" for name in SETTINGS_FOR_ADVICE}
     return None
 
 
