@@ -31,7 +31,7 @@ def test_without_a_configuration_the_rest_is_skipped():
     found = checks(status=1)
     assert "HADOOP_CONF_DIR" in found.pop("configuration")[1]
     assert found.pop("compiled module")[0] == "ok"
-    assert set(found.values()) == {("skip", "Mend configuration first.")}
+    assert set(found.values()) == {("skip", "Fix the failed configuration check first.")}
 
 
 @pytest.mark.parametrize(

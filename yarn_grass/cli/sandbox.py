@@ -200,7 +200,7 @@ def restore(name: str | None, node: str | None) -> None:
 @command.command()
 @_name_option
 def failover(name: str | None) -> None:
-    """Kill the active masters of a sandbox with --ha, so that its standbys take over."""
+    """Kill the active NameNode and ResourceManager, so that the standbys of --ha take over."""
     _sandbox(name).fail_over()
     click.echo("The standbys are now active, and the others stand by.")
 

@@ -59,7 +59,7 @@ class Doctor:
         for name, check, needs in plan:
             if blocker := next((failed[need] for need in needs if need in failed), None):
                 failed[name] = blocker
-                yield Check(name, "skip", f"Mend {blocker} first.")
+                yield Check(name, "skip", f"Fix the failed {blocker} check first.")
                 continue
             try:
                 status, detail = check()
@@ -89,13 +89,14 @@ class Doctor:
         return "ok", "It answers."
 
     def _authentication(self) -> _Result:
-        applications = self._cluster.resource_manager.applications()
-        return "ok", f"Let in as {self._cluster.user}, who sees {format_count(len(applications), 'application')}."
+        applications = format_count(len(self._cluster.resource_manager.applications()), "active application")
+        return "ok", f"Connected as {self._cluster.user}, who can see {applications}."
 
     def _release(self) -> _Result:
         if (version := self._cluster.resource_manager.version()) in TRIED_RELEASES:
-            return "ok", f"Hadoop {version}, which has been tried."
-        return "warn", f"Hadoop {version} has not been tried, only {', '.join(TRIED_RELEASES)}. Begin without --act."
+            return "ok", f"Hadoop {version}, on which yarn-grass has been tried."
+        tried = ", ".join(TRIED_RELEASES)
+        return "warn", f"Hadoop {version} has not been tried, only {tried}. Run `watch` without --act at first."
 
     def _nodes(self) -> _Result:
         nodes = self._cluster.resource_manager.nodes()
@@ -120,13 +121,13 @@ class Doctor:
             return "fail", f"There is no queue {self._queue!r}: give one with --queue. {suggest(self._queue, known)}"
         if "RUNNING" not in states:
             return "fail", f"The queue {self._queue} is {states[0]}. Give another with --queue."
-        return "ok", f"{self._queue} is running."
+        return "ok", f"The queue {self._queue} is running."
 
     def _proxy(self) -> _Result:
         cluster = self._cluster
         proxy, applications = Proxy(cluster.resource_manager), cluster.resource_manager.applications()
         running = [each for each in applications if each.type == "MAPREDUCE" and each.state == "RUNNING"]
-        problem: _Result = "skip", "No MapReduce job is running to try it on. Check again while one is."
+        problem: _Result = "skip", "This check needs a running MapReduce job. Run `doctor` again during a job."
         for application in running[:_MASTERS_TRIED]:
             master = JobMaster(proxy, application, lambda: None)
             try:
@@ -136,7 +137,7 @@ class Doctor:
             except ClusterError as error:
                 problem = "fail", f"{master.id}: {error} `watch` needs {application.tracking_url}."
             else:
-                return "ok", f"Read the tasks of {master.id} through it."
+                return "ok", f"Read the tasks of {master.id} through YARN's web proxy."
         return problem
 
     def _frameworks(self) -> _Result:

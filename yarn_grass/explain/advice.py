@@ -88,7 +88,7 @@ class Advice:
         reason = _to_repeat(count)
         if replayed:
             saving = replayed.by_policy[DEFAULT_POLICY][0]
-            reason, lost_s = f"{reason} In the replay that saves {saving.span}.", saving.mean_s
+            reason, lost_s = f"{reason} In a simulated replay, that saves {saving.span}.", saving.mean_s
         if job.driver == "pool":
             yield Change("policy", reason, f"yarn-grass run --policy {DEFAULT_POLICY} JOB INPUT", lost_s)
         else:
@@ -101,7 +101,7 @@ class Advice:
         if self._avoiding in saved_s:
             hosts = ", ".join(f"{host} ({slowdown:.1f} times slower)" for host, slowdown in self._slowdowns.items())
             saved = format_time(max(0, saved_s[self._avoiding]))
-            reason = f"Keep off {hosts} until that is mended. In the replay that saves {saved}."
+            reason = f"Keep off {hosts} until that is fixed. In a simulated replay, that saves {saved}."
             yield Change("slow_host", reason, self._avoiding, saved_s[self._avoiding])
         if self._job.driver == "steer":  # The framework's own speculation stands aside there.
             yield from self._for_consent()
@@ -120,7 +120,7 @@ class Advice:
             reason = (
                 f"Copy its {format_count(count, 'straggler') if count else 'slow tasks'}, if tasks may safely "
                 "run twice. "
-                f"In the replay that saves {format_time(saved_s[line])}."
+                f"In a simulated replay, that saves {format_time(saved_s[line])}."
             )
             steering = self._advisor.remedy("steer", None, "")
             notes += [f"With nothing to tune: {steering}"] if steering else []
@@ -139,10 +139,10 @@ class Advice:
             return
         logs = f"yarn logs -applicationId {shlex.quote(job.application)}"
         if job.status == "failed":
-            yield Change("failure", "Mend the failure. Its tasks' logs say more.", logs, job.end_s)
+            yield Change("failure", "Fix the failure. Its tasks' logs say more.", logs, job.end_s)
         if (starting_s := master_start_s(job)) >= least_s:
             where, log = f" on {job.master_host}" if job.master_host else "", job.master_log_url or "its log"
-            reason = f"Its master had a container{where}, and took {format_time(starting_s)} to register."
+            reason = f"Its ApplicationMaster had a container{where}, and took {format_time(starting_s)} to register."
             reason += f" The queue is not the cause. See {log}"
             yield Change("master", reason, f"{logs} -am 1", starting_s)
         if job.stages and (waited_s := self._spent.queue_s + self._spent.launch_s - starting_s) >= least_s:

@@ -57,7 +57,7 @@ def _job(it: Explanation, gap: str, with_what_if: bool) -> Iterator[RenderableTy
         usual = (
             "no peers to compare"
             if judged.peers.typical_s is None
-            else f"usually {format_time(judged.peers.typical_s)}"
+            else f"typically {format_time(judged.peers.typical_s)} each"
         )
         done = f"{len(judged.stage.winners):,} of {judged.stage.task_count:,} done"
         yield text(f"  {judged.stage.title}: {done} in {format_time(judged.end_s - judged.start_s)}, {usual}")

@@ -105,7 +105,7 @@ def _causes(job: Job, stages: Sequence[JudgedStage], spent: TimeSpent) -> Iterat
     waits = [
         (spent.queue_s, "was spent in the queue"),
         (spent.launch_s - starting_s, "went on starting, or awaiting containers"),
-        (starting_s, f"went on starting its master{f' on {job.master_host}' if job.master_host else ''}"),
+        (starting_s, f"went on starting its ApplicationMaster{f' on {job.master_host}' if job.master_host else ''}"),
     ]
     for seconds, words in waits:
         if seconds > _DOMINANT * job.end_s:
@@ -272,7 +272,8 @@ class Survey:
             f"{each.share:.1%}, in {format_count(each.applications, f'{each.framework} application')}. {each.reason}"
             for each in self.unseen
         ]
-        return [f"{sum(each.share for each in self.unseen):.1%} of the containers' time could not be seen:", *reasons]
+        share = sum(each.share for each in self.unseen)
+        return [f"Applications that used {share:.1%} of the container time are not explained:", *reasons]
 
     @property
     def worst(self) -> list[Json]:
@@ -288,7 +289,7 @@ class Survey:
     @property
     def verdict(self) -> str:
         if len(self.jobs) < 2:
-            return self.jobs[0]["verdict"] if self.jobs else "No job was found."
+            return self.jobs[0]["verdict"] if self.jobs else "No finished job was found."
         first, second = self.jobs[:2]
         policies = {first["policy"], second["policy"]} - {None}
         endings = {(job["name"], job["status"], job["coverage"]) for job in (first, second)}

@@ -168,7 +168,7 @@ def _unseen(
 
 def _why_unseen(application: Application, failures: Mapping[str, Exception]) -> str:
     if application.type == POOL_TYPE:
-        return "A job of `run` leaves only the file from its --record."
+        return "To explain a job of `yarn-grass run`, run it with --record FILE, and give `explain` that file."
     if not (adapter := adapter_for(application.type)):
         return f"Only the histories of {framework_names()} are read."
     if not application.ended:
