@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.guides import Guide
 from tests.running import is_gone, wait_for, write
 from tests.sandbox.samples import MRJOB, write_wheel
 from yarn_grass.sandbox import Sandbox
@@ -61,12 +62,12 @@ def project(tmp_path):
     return folder
 
 
-def passes_on_one_cluster(python, project, *options, **variables):
-    subprocess.run([python, "-m", "pytest", "-n", "2", *options], cwd=project, env=os.environ | variables, check=True)
+def passes_on_one_cluster(python, project, **variables):
+    subprocess.run([python, "-m", "pytest", "-n", "2"], cwd=project, env=os.environ | variables, check=True)
     assert (project / "gw0").read_text() == (project / "gw1").read_text()
 
 
-def test_in_docker_beside_another_sandbox(python, project, engine, yarn_cluster, tmp_path):
+def test_the_guides_command_in_docker_beside_another_sandbox(python, project, engine, yarn_cluster, tmp_path):
     def everything():
         return {each.id for kind in (engine.networks, engine.volumes) for each in kind.list()} | {
             each["Id"] for each in engine.api.containers(all=True)
@@ -75,7 +76,10 @@ def test_in_docker_beside_another_sandbox(python, project, engine, yarn_cluster,
     before = everything()
     (tmp_path / "tmp").mkdir()
     variables = {"RUN_JOB": "-m yarn_grass run job.py --on yarn", "TMPDIR": str(tmp_path / "tmp")}
-    passes_on_one_cluster(python, project, "--yarn-cluster=docker", **variables)
+    variables |= {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}", "PYTEST_ADDOPTS": "-n 2"}
+    guide = Guide("yarn-in-tests.md")  # Its tests join the project's, so that one cluster serves both.
+    guide.follow([step for step in guide.steps if step.mark == "docker"], project, os.environ | variables)
+    assert (project / "gw0").read_text() == (project / "gw1").read_text()
     assert everything() == before
     assert not list((tmp_path / "tmp").glob("yarn-grass-*"))
     assert yarn_cluster.hdfs.status("/tmp/words", strict=False) is None

@@ -46,3 +46,11 @@ def shell(sources, hadoop_distribution, tmp_path_factory):
     shell.home, shell.variables = home, variables
     yield shell
     Sandbox(cache / "sandboxes" / "default").down()
+
+
+@pytest.fixture(scope="session")
+def users_sandbox(shell):
+    """That user's default sandbox, which the tests share."""
+    shell("yarn-grass sandbox up")
+    yield
+    assert shell("yarn-grass sandbox down --delete-data") == b"The sandbox is down.\n"

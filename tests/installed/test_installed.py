@@ -26,8 +26,8 @@ def test_the_compiled_module_is_installed_and_the_sdist_has_only_its_sources(bui
         assert_needs_only_an_old_glibc(binary)
 
 
-def test_the_plugin_builds_from_the_wheels_sources(shell):
-    shell("yarn-grass plugin build -o plugin.jar")
+def test_the_plugin_builds_from_the_wheels_sources(shell, users_sandbox):
+    shell("yarn-grass sandbox exec -- yarn-grass plugin build -o plugin.jar")
     assert "yarngrass/Plugin.class" in zipfile.ZipFile(shell.home / "plugin.jar").namelist()
 
 
