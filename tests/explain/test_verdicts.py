@@ -5,12 +5,18 @@ import pytest
 from tests.past_jobs import attempt, explained, history, public, trace, traced, usual
 from tests.running import grass, write
 from yarn_grass.diagnosis.findings import Finding
+from yarn_grass.explain.what_if import Saving
 
 STRAGGLING = traced([*usual(9), attempt(5, 365, host="slow")], [attempt(20, 375)], launched_s=3)
 
 
 def verdicts(report):
     return [(each["verdict"], each["task"][-8:], each["host"]) for each in report["findings"]]
+
+
+def test_a_replay_that_lost_time_is_not_given_as_a_negative_saving():
+    assert Saving("auto", 1, 37, -2.5, 42).in_words == "saves up to 42 s, and at worst costs 2.5 s"
+    assert Saving("auto", 1, 37, 30, 42).in_words == "saves 30 s to 42 s"
 
 
 def test_a_straggler_its_cost_and_its_remedy(tmp_path):

@@ -121,13 +121,13 @@ def test_the_page_links_and_the_metrics_have_labels(watch, browser):
     with serving_watcher(watching.watcher, "0", 60) as url:
         with opened(browser, url, 360) as page:
             links = {each.inner_text(): each.get_attribute("href") for each in reversed(page.locator("a").all())}
-            assert page.get_by_text("master", exact=True).count() == 1
+            assert page.get_by_text("ApplicationMaster", exact=True).count() == 1
         assert requests.get(f"{url}/slow-hosts").text == "node2\n"
         metrics = requests.get(f"{url}/metrics").text
     assert links == {
         "its log": "http://node2:8042/node/containerlogs/container_1/ana/stderr",
         "application": f"{watching.stand_in.url}/cluster/app/{application.application_id}",
-        "master": f"{watching.stand_in.url}/proxy/{application.application_id}/",
+        "ApplicationMaster": f"{watching.stand_in.url}/proxy/{application.application_id}/",
     }
     samples = [each for family in text_string_to_metric_families(metrics) for each in family.samples]
     ours = {

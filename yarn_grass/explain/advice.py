@@ -88,7 +88,7 @@ class Advice:
         reason = _to_repeat(count)
         if replayed:
             saving = replayed.by_policy[DEFAULT_POLICY][0]
-            reason, lost_s = f"{reason} In a simulated replay, that saves {saving.span}.", saving.mean_s
+            reason, lost_s = f"{reason} In a simulated replay, that {saving.in_words}.", saving.mean_s
         if job.driver == "pool":
             yield Change("policy", reason, f"yarn-grass run --policy {DEFAULT_POLICY} JOB INPUT", lost_s)
         else:

@@ -46,6 +46,12 @@ class Saving:
         low, high = (f"{'-' if each < -0.005 else ''}{format_time(abs(each))}" for each in (self.low_s, self.high_s))
         return low if low == high else f"{low} to {high}"
 
+    @property
+    def in_words(self) -> str:
+        if self.low_s < 0 < self.high_s:
+            return f"saves up to {format_time(self.high_s)}, and at worst costs {format_time(-self.low_s)}"
+        return f"saves {self.span}"
+
 
 @dataclass(frozen=True)
 class WhatIf:
