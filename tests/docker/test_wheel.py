@@ -13,21 +13,22 @@ from tests.running import is_gone, wait_for, write
 from tests.sandbox.samples import MRJOB, write_wheel
 from yarn_grass.sandbox import Sandbox
 
+THEIR_CONFTEST = """
+import os, pathlib, pytest
+
+@pytest.fixture(autouse=True)
+def note(yarn_cluster):
+    pathlib.Path(os.environ["PYTEST_XDIST_WORKER"]).write_text(yarn_cluster.hdfs.url)
+"""
 THEIR_TESTS = """
 import os, subprocess, sys
-from pathlib import Path
-
-def note(yarn_cluster):
-    Path(os.environ["PYTEST_XDIST_WORKER"]).write_text(yarn_cluster.hdfs.url)
 
 def test_a_job(yarn_cluster):
-    note(yarn_cluster)
     yarn_cluster.hdfs.write("/tmp/words", b"whale\\n")
     command = [sys.executable, *os.environ["RUN_JOB"].split(), "hdfs:///tmp/words"]
     assert subprocess.check_output(command, env=os.environ | yarn_cluster.env) == b'"harpoon whale"\\t5\\n'
 
 def test_another_worker_has_the_cluster_to_itself(yarn_cluster):
-    note(yarn_cluster)
     for node in (1, 2, 3):
         yarn_cluster.pause(node)
     assert "tmp" in yarn_cluster.hdfs.list("/")
@@ -58,6 +59,7 @@ def project(tmp_path):
     write(folder / "pytest.ini", "[pytest]\nyarn_cluster_requirements = requirements.txt\n")
     write(folder / "requirements.txt", f"./vendor/{write_wheel(folder / 'vendor', 'harpoon').name}\n")
     write(folder / "job.py", MRJOB)
+    write(folder / "conftest.py", THEIR_CONFTEST)
     write(folder / "test_job.py", THEIR_TESTS)
     return folder
 
