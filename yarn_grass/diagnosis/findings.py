@@ -62,10 +62,10 @@ _VERDICTS = {
         f"{_CAPACITY} A higher mapreduce.job.reduce.slowstart.completedmaps would leave the maps more room.",
     ),
     "for_capacity": ("It has waited {age_s} for a container ({tasks} in all).", _CAPACITY),
-    "accepted": ("It has been ACCEPTED for {age_s} without a running master.", _CAPACITY),
+    "accepted": ("It has been ACCEPTED for {age_s} without a running ApplicationMaster.", _CAPACITY),
     "master_starting": (
-        "Its master has had a container for {age_s}, and has not registered. The queue is not the cause.",
-        "Look in the master's log, and at its host.",
+        "Its ApplicationMaster has had a container for {age_s}, and has not registered. The queue is not the cause.",
+        "Look in the ApplicationMaster's log, and at its host.",
     ),
 }
 _TOOK = "It ran for {age_s}, where its peers took {typical_s}"
@@ -107,15 +107,17 @@ _WHY = {
     "steered": "`yarn-grass steer` has the job",
     "speculation_off": "the job turned speculation off, perhaps for side effects (override_speculation can name it)",
     "no_output_folder": "the job has no output folder, so it may have side effects (override_speculation can name it)",
-    "settings_unreadable": "its master cannot tell whether speculation is off (override_speculation can name the job)",
+    "settings_unreadable": (
+        "its ApplicationMaster cannot tell whether speculation is off (override_speculation can name the job)"
+    ),
     "reducer": "it is a reducer (--reducers allows that)",
-    "uber": "the job runs inside its master",
+    "uber": "the job runs inside its ApplicationMaster",
     "task_cap": "the task has had its kills_per_task",
     "job_cap": "the job has had its kills_per_job",
     "minute_cap": "this minute has had its kills_per_minute",
     "hdfs_stalled": "HDFS has been stalled or out of reach, so any task may look hung (check_hdfs turns this off)",
     "cluster_stalled": "all running tasks fell silent together, so the cause is not theirs",
-    "acl": "the job's master refused one (add this user to mapreduce.job.acl-modify-job)",
+    "acl": "the job's ApplicationMaster refused one (add this user to mapreduce.job.acl-modify-job)",
     "stopping": "the watcher is stopping",
 }
 _CROWDED = "With no free container on another healthy node, a kill is unlikely to help if the fault is its node's."

@@ -11,7 +11,7 @@ from yarn_grass.hadoop.http import Service
 from yarn_grass.hadoop.replies import RemoteError
 from yarn_grass.hadoop.resource_manager import Application, ResourceManager
 
-MASTER = "The job's master"
+MASTER = "The job's ApplicationMaster"
 
 
 class Proxy:
@@ -19,7 +19,7 @@ class Proxy:
 
     def __init__(self, yarn: ResourceManager) -> None:
         remedy = "It may be ending, or overloaded."
-        self.service = Service("the job's master", yarn.endpoints, yarn.access, remedy, retry=False)
+        self.service = Service("the job's ApplicationMaster", yarn.endpoints, yarn.access, remedy, retry=False)
         self.standalone = False
 
 
@@ -55,7 +55,7 @@ class MasterApi:
             self._approval = approval
             response = self._through_proxy(method, path, query, body)
         if response.is_redirect:
-            raise MasterAbsentError("Its master is starting or has ended.")
+            raise MasterAbsentError("Its ApplicationMaster is starting or has ended.")
         try:
             return response.json()
         except (ValueError, RecursionError):
@@ -90,4 +90,4 @@ class MasterApi:
         if error.is_by_job_acl or (is_write and "AccessControlException" in error.exception + str(error)):
             action = "kill this job's attempts" if is_write else "read this job's tasks"
             return DeniedError(f"{user} may not {action}. Add that user to {self._acls[method]}.")
-        return MasterAbsentError("Its master has ended.") if error.status == 404 else error
+        return MasterAbsentError("Its ApplicationMaster has ended.") if error.status == 404 else error

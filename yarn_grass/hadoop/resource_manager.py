@@ -112,7 +112,7 @@ class ResourceManager:
         """The end of one of its logs, from its node, which shows it to those whom the application's ACL allows."""
         node, found, rest = application.master_logs_url.partition("/node/containerlogs/")
         if not found:
-            raise ClusterError(f"{application.id} has no master whose log can be read.")
+            raise ClusterError(f"{application.id} has no ApplicationMaster whose log can be read.")
         url = f"{node}/ws/v1/node/containerlogs/{rest.partition('/')[0]}/{name}"
         reply = self._service.request("GET", url, {"size": -size}, accept="text/plain").content.decode(errors="replace")
         # Hadoop 3 frames it.

@@ -31,7 +31,7 @@ def hook_note(job: str, note: str) -> str | None:
 
 def first_impressions(job: str, report: Report, is_bounded: bool) -> list[str]:
     if report.is_uber:
-        return [f"{job} runs inside its master, where nothing can be copied or dropped."]
+        return [f"{job} runs inside its ApplicationMaster, where nothing can be copied or dropped."]
     if is_bounded and not report.can_drop:
         return [f"{job} will run to its end, since only output in a folder of plain files can be marked partial."]
     return []

@@ -166,4 +166,4 @@ def _why_not(application: Application) -> str:
         return f"Only {framework_names()} are known."
     if isinstance(adapter.watching, Listing):
         return f"{adapter.watching.why} Once its DAG has ended: yarn-grass explain {application.id}"
-    return "Its master has not answered yet."
+    return "Its ApplicationMaster has not answered yet."

@@ -56,5 +56,5 @@ ADAPTER = Adapter(
     _history_reader,
     ServedJobs,
     _Advisor,
-    "No history could be read. A job that ends before its master has started leaves none.",
+    "No history could be read. A job that ends before its ApplicationMaster has started leaves none.",
 )

@@ -73,5 +73,5 @@ PLUGIN = Plugin(
     capabilities=Capabilities(assign=False),
     limits=Limits(report_s=REPORT_S, min_age_s=3.0, stall_s=10.0),
     fallback="Hadoop's own speculator",
-    log="the master's log",
+    log="the ApplicationMaster's log",
 )

@@ -99,7 +99,7 @@ class HistoryFolders:
     def check(self) -> str:
         if not self._folders:
             raise NoHistoryError(
-                f"Its histories are only in its masters' logs, while the nodes keep those. {_TO_KEEP_THEM}"
+                f"Its histories are only in its ApplicationMasters' logs, while the nodes keep those. {_TO_KEEP_THEM}"
             )
         files = [each for parts in self._histories(datetime.now(timezone.utc).timestamp()).values() for each in parts]
         for newest in sorted(files, key=modified_s)[-1:]:
