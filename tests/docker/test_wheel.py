@@ -8,25 +8,27 @@ import sys
 
 import pytest
 
+from tests.guides import Guide
 from tests.running import is_gone, wait_for, write
 from tests.sandbox.samples import MRJOB, write_wheel
 from yarn_grass.sandbox import Sandbox
 
+THEIR_CONFTEST = """
+import os, pathlib, pytest
+
+@pytest.fixture(autouse=True)
+def note(yarn_cluster):
+    pathlib.Path(os.environ["PYTEST_XDIST_WORKER"]).write_text(yarn_cluster.hdfs.url)
+"""
 THEIR_TESTS = """
 import os, subprocess, sys
-from pathlib import Path
-
-def note(yarn_cluster):
-    Path(os.environ["PYTEST_XDIST_WORKER"]).write_text(yarn_cluster.hdfs.url)
 
 def test_a_job(yarn_cluster):
-    note(yarn_cluster)
     yarn_cluster.hdfs.write("/tmp/words", b"whale\\n")
     command = [sys.executable, *os.environ["RUN_JOB"].split(), "hdfs:///tmp/words"]
     assert subprocess.check_output(command, env=os.environ | yarn_cluster.env) == b'"harpoon whale"\\t5\\n'
 
 def test_another_worker_has_the_cluster_to_itself(yarn_cluster):
-    note(yarn_cluster)
     for node in (1, 2, 3):
         yarn_cluster.pause(node)
     assert "tmp" in yarn_cluster.hdfs.list("/")
@@ -57,16 +59,17 @@ def project(tmp_path):
     write(folder / "pytest.ini", "[pytest]\nyarn_cluster_requirements = requirements.txt\n")
     write(folder / "requirements.txt", f"./vendor/{write_wheel(folder / 'vendor', 'harpoon').name}\n")
     write(folder / "job.py", MRJOB)
+    write(folder / "conftest.py", THEIR_CONFTEST)
     write(folder / "test_job.py", THEIR_TESTS)
     return folder
 
 
-def passes_on_one_cluster(python, project, *options, **variables):
-    subprocess.run([python, "-m", "pytest", "-n", "2", *options], cwd=project, env=os.environ | variables, check=True)
+def passes_on_one_cluster(python, project, **variables):
+    subprocess.run([python, "-m", "pytest", "-n", "2"], cwd=project, env=os.environ | variables, check=True)
     assert (project / "gw0").read_text() == (project / "gw1").read_text()
 
 
-def test_in_docker_beside_another_sandbox(python, project, engine, yarn_cluster, tmp_path):
+def test_the_guides_command_in_docker_beside_another_sandbox(python, project, engine, yarn_cluster, tmp_path):
     def everything():
         return {each.id for kind in (engine.networks, engine.volumes) for each in kind.list()} | {
             each["Id"] for each in engine.api.containers(all=True)
@@ -75,7 +78,10 @@ def test_in_docker_beside_another_sandbox(python, project, engine, yarn_cluster,
     before = everything()
     (tmp_path / "tmp").mkdir()
     variables = {"RUN_JOB": "-m yarn_grass run job.py --on yarn", "TMPDIR": str(tmp_path / "tmp")}
-    passes_on_one_cluster(python, project, "--yarn-cluster=docker", **variables)
+    variables |= {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}", "PYTEST_ADDOPTS": "-n 2"}
+    guide = Guide("yarn-in-tests.md")  # Its tests join the project's, so that one cluster serves both.
+    guide.follow([step for step in guide.steps if step.mark == "docker"], project, os.environ | variables)
+    assert (project / "gw0").read_text() == (project / "gw1").read_text()
     assert everything() == before
     assert not list((tmp_path / "tmp").glob("yarn-grass-*"))
     assert yarn_cluster.hdfs.status("/tmp/words", strict=False) is None
