@@ -41,7 +41,9 @@ test-frameworks: built
 test-hosts: built
 	$(BIN)/pytest tests/hosts
 
+# Its builds share one target folder. That is not the crate's own, which must hold only what the checkout's sources give.
 test-installed: built
+	eval "$$($(TOOLCHAIN) --env)"; export CARGO_TARGET_DIR=$$(mktemp -d); trap 'rm -rf "$$CARGO_TARGET_DIR"' EXIT; \
 	$(BIN)/pytest tests/installed
 
 chaos: built

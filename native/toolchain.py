@@ -2,6 +2,7 @@
 
     toolchain.py             builds the module in place, if it is not up to date
     toolchain.py COMMAND     runs a command, such as cargo, in the crate's folder with the toolchain on PATH
+    toolchain.py --env       prints the shell commands that put the toolchain on PATH, for a build elsewhere
 
 With no toolchain the build is skipped and the Python twin serves. YARN_GRASS_NATIVE=1 makes that an error, and
 YARN_GRASS_NATIVE=0 skips the build in any case. Only this script fetches a toolchain: pip never does.
@@ -9,6 +10,7 @@ YARN_GRASS_NATIVE=0 skips the build in any case. Only this script fetches a tool
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -53,10 +55,13 @@ class Toolchain:
             return {}
         spec = find_spec("ziglang")
         assert spec and spec.origin
+        # Found through PATH, because cargo compiles every dependency again if the linker's path changes, and pip
+        # builds in a new folder each time.
         return {
-            f"CARGO_TARGET_{self.host.upper().replace('-', '_')}_LINKER": str(CRATE / "zig-cc.sh"),
-            f"CC_{self.host.replace('-', '_')}": str(CRATE / "zig-cc.sh"),
-            f"AR_{self.host.replace('-', '_')}": str(CRATE / "zig-ar.sh"),
+            "PATH": os.pathsep.join([str(CRATE), *os.get_exec_path(os.environ | self.variables)]),
+            f"CARGO_TARGET_{self.host.upper().replace('-', '_')}_LINKER": "zig-cc.sh",
+            f"CC_{self.host.replace('-', '_')}": "zig-cc.sh",
+            f"AR_{self.host.replace('-', '_')}": "zig-ar.sh",
             "YARN_GRASS_ZIG": str(Path(spec.origin).with_name("zig")),
             "YARN_GRASS_ZIG_TARGET": f"{self.host.replace('-unknown', '')}.{OLDEST_GLIBC}",
         }
@@ -132,11 +137,14 @@ def _fetch() -> Toolchain | None:
     with_rustup = [sys.executable, "-c", "import puccinialin, sys; puccinialin.setup_rust(sys.argv[1])", str(_FETCHED)]
     if _pip_install(["puccinialin"]) and _succeeds("rustup", with_rustup) and (toolchain := _installed()):
         return toolchain
+    return _installed() if install_from_conda_forge(f"rust>={_oldest_rust()}", _FETCHED / "conda") else None
+
+
+def install_from_conda_forge(package: str, prefix: Path) -> bool:
+    """Into a new environment. False if that fails, or if there is no micromamba, mamba or conda to do it."""
     conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-    wanted = ["--override-channels", "--channel", "conda-forge", f"rust>={_oldest_rust()}"]
-    if conda and _succeeds(conda, [conda, "create", "--yes", "--prefix", str(_FETCHED / "conda"), *wanted]):
-        return _installed()
-    return None
+    wanted = ["--override-channels", "--channel", "conda-forge", package]
+    return conda is not None and _succeeds(conda, [conda, "create", "--yes", "--prefix", str(prefix), *wanted])
 
 
 def _pip_install(requirements: list[str]) -> bool:
@@ -176,5 +184,15 @@ def _run_on_crate(command: list[str]) -> int:
     return subprocess.call(command, cwd=CRATE, env=os.environ | toolchain.variables | python)
 
 
+def _print_variables() -> int:
+    """A build in pip's own environment cannot see a toolchain that was fetched into this one."""
+    if toolchain := _installed():
+        for name, value in toolchain.variables.items():
+            print(f"export {name}={shlex.quote(value)}")
+    return 0
+
+
 if __name__ == "__main__":
+    if sys.argv[1:] == ["--env"]:
+        sys.exit(_print_variables())
     sys.exit(_run_on_crate(sys.argv[1:]) if sys.argv[1:] else _build_in_place())

@@ -1,12 +1,20 @@
 """What the tests of building and packaging share."""
 
+import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 _PART_OF_GLIBC = re.compile(r"(libc|libdl|libm|libpthread|librt|libutil)\.|ld-")
+
+
+def skip_unless_in_ci(reason):
+    """In CI it is a failure, so that no test stops running unnoticed."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def copy_checkout(folder):
