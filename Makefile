@@ -170,6 +170,8 @@ $(FETCHED): $(INSTALLED) yarn_grass/sandbox/pom.xml
 
 # The compiled module is left to `built`, which can fetch a toolchain.
 $(INSTALLED): setup.cfg pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || \
+		{ echo "$(PYTHON) is not Python 3.10 or later. Name one that is, as in: make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	YARN_GRASS_NATIVE=0 $(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@

@@ -3,7 +3,12 @@
 They are large, so a machine with no Rust does not download them.
 """
 
+import sys
 from typing import Any
+
+# pip learns of python_requires only from this backend, whose imports would fail first.
+if sys.version_info < (3, 10):  # noqa: UP036
+    sys.exit(f"yarn-grass needs Python 3.10 or later, and this is {sys.version.split()[0]}. Use a newer Python's pip.")
 
 import toolchain
 from setuptools.build_meta import *  # noqa: F403

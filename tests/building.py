@@ -24,6 +24,8 @@ def copy_checkout(folder):
 
 
 def assert_needs_only_an_old_glibc(binary):
+    if not shutil.which("objdump"):
+        skip_unless_in_ci("objdump, of binutils, is not installed")
     headers = subprocess.check_output(["objdump", "--private-headers", binary], text=True)
     assert max((int(major), int(minor)) for major, minor in re.findall(r"GLIBC_(\d+)\.(\d+)", headers)) <= (2, 17)
     assert [name for name in re.findall(r"NEEDED +(\S+)", headers) if not _PART_OF_GLIBC.match(name)] == []

@@ -43,6 +43,15 @@ def test_an_old_rust_is_an_error_where_the_module_is_required(source, tmp_path):
     assert done.returncode and "it needs Rust 1." in done.stdout + done.stderr
 
 
+def test_an_old_python_is_told_which_it_needs(source):
+    as_3_9 = "import sys; sys.version_info = (3, 9, 18); import build_backend"
+    done = subprocess.run([sys.executable, "-c", as_3_9], cwd=source / "native", capture_output=True, text=True)
+    assert done.returncode and done.stderr.startswith("yarn-grass needs Python 3.10 or later")
+
+    done = subprocess.run(["make", "demo", "PYTHON=false"], cwd=source, capture_output=True, text=True)
+    assert done.returncode and "make PYTHON=" in done.stderr and not (source / ".venv").exists()
+
+
 def test_a_compile_error_fails_make(built, source):
     write(source / "native" / "build.rs", "this is not Rust")
     done = subprocess.run([sys.executable, source / "native/toolchain.py"], capture_output=True, text=True)
