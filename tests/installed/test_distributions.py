@@ -31,9 +31,9 @@ for module in pkgutil.walk_packages(yarn_grass.__path__, "yarn_grass."):
     if module.name not in ("yarn_grass.__main__", "yarn_grass.pytest_plugin", "yarn_grass.sandbox.testing"):
         importlib.import_module(module.name)
 
-power = 2
+suffix = "!"
 with yarn_grass.Executor(2) as pool:
-    print(list(pool.map(lambda number: number**power, range(4))))
+    print(*pool.map(lambda word: word[1:] + suffix, ["call", "me"]))
 """
 
 
@@ -117,5 +117,5 @@ def test_it_installs_and_counts_words(
     assert counts(done.stdout) == true_counts(TEXT)
     assert (b"run in plain Python" in done.stderr) != is_compiled and b"Warning" not in done.stderr
 
-    if source == "wheel":  # Once on each Python: every module imports, and a function travels.
-        assert output_of(programs / "python", write(tmp_path / "program.py", PROGRAM), **as_user) == b"[0, 1, 4, 9]\n"
+    if source == "wheel":  # Once on each Python: every module imports, and a function travels with its constants.
+        assert output_of(programs / "python", write(tmp_path / "program.py", PROGRAM), **as_user) == b"all! e!\n"

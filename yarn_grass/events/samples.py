@@ -65,7 +65,7 @@ class SampleStore:
 
     @contextmanager
     def _transaction(self, mode: str) -> Iterator[sqlite3.Connection]:
-        with closing(sqlite3.connect(self._path(), self._lock_wait_s, isolation_level=None)) as database:
+        with closing(sqlite3.connect(self._path(), timeout=self._lock_wait_s, isolation_level=None)) as database:
             database.execute(f"BEGIN {mode}")
             yield database
             database.execute("COMMIT")

@@ -274,8 +274,9 @@ def _culprit(function: Any) -> str:
 
 
 def _marshalled(code: CodeType) -> bytes:
-    """In the last form whose bytes do not depend on reference counts, so that the same code has the same digest."""
-    return marshal.dumps(code, 2)
+    """The bytes depend on reference counts. Those of a fresh copy never vary, so the same code has the same digest."""
+    # marshal's version 2 ignores the counts, but cannot hold a constant slice, which Python 3.14's code has.
+    return marshal.dumps(marshal.loads(marshal.dumps(code)))
 
 
 @lru_cache(_CODES_KEPT)
