@@ -41,7 +41,9 @@ test-frameworks: built
 test-hosts: built
 	$(BIN)/pytest tests/hosts
 
+# Its builds share one target folder. That is not the crate's own, which must hold only what the checkout's sources give.
 test-installed: built
+	eval "$$($(TOOLCHAIN) --env)"; export CARGO_TARGET_DIR=$$(mktemp -d); trap 'rm -rf "$$CARGO_TARGET_DIR"' EXIT; \
 	$(BIN)/pytest tests/installed
 
 chaos: built
@@ -140,6 +142,8 @@ $(FETCHED): $(INSTALLED) yarn_grass/sandbox/pom.xml
 
 # The compiled module is left to `built`, which can fetch a toolchain.
 $(INSTALLED): setup.cfg pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || \
+		{ echo "$(PYTHON) is not Python 3.10 or later. Name one that is, as in: make PYTHON=python3.12" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 	YARN_GRASS_NATIVE=0 $(BIN)/pip install --quiet --editable '.[dev]'
 	@touch $@
