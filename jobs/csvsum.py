@@ -27,7 +27,7 @@ TOTAL = re.compile(r"\W*(grand |sub[- ]?)?(totals?|sum)\W*", re.IGNORECASE)
 TOTAL_OF_A_GROUP = re.compile(r"(sub)?totals?\W.{1,60}|.{1,60}\W(sub)?totals?\W*", re.IGNORECASE)  # "East Total"
 MAX_TOTALS_HELD = 100  # for one file in one task
 MAX_GROUPS_HELD = 200_000
-REMEDY = "Remove it, or if it is a row like the others, give it another name."
+REMEDY = "Remove it, or if it is a row like the others, give --keep-totals."
 
 Sums = float | list[float | None] | None
 
@@ -62,8 +62,8 @@ class Totals:
                 return f"{file} has a row with the total of the others, {number}, which would count twice. {REMEDY}"
             if label and (summed := max((size for size, total in sides if total == number), default=0)):
                 matches.append((label, number, summed))
-        # One row that equals one neighbour may be chance.
-        if sum(summed for _, _, summed in matches) > 1:
+        # One row that equals one neighbour may be chance, and so may a few among many with such a name.
+        if sum(summed for _, _, summed in matches) > 1 and 2 * len(matches) >= sum(bool(each[0]) for each in places):
             label, number, _ = matches[0]
             return f"{file} has a row called {label!r} with a subtotal, {number}, which would count twice. {REMEDY}"
         return None
@@ -94,6 +94,7 @@ class MRCsvSum(MRJob):
         add("--by", metavar="COLUMN", help='Without it, the one key is "total".')  # type: ignore[no-untyped-call]
         add("--decimal-point", action="store_true", help="1.234 is a little over one.")  # type: ignore[no-untyped-call]
         add("--decimal-comma", action="store_true", help="1,234 is a little over one.")  # type: ignore[no-untyped-call]
+        add("--keep-totals", action="store_true", help="Rows that look like totals are added too.")  # type: ignore[no-untyped-call]
 
     def load_args(self, args: Sequence[str]) -> None:
         super().load_args(args)  # type: ignore[no-untyped-call]
@@ -162,7 +163,7 @@ class MRCsvSum(MRJob):
         numbers = [self.number(row, name) for name in self.summed]
         if not any(numbers) and not any(cell(row, name) for name in row):
             return
-        if numbers[0]:
+        if numbers[0] and not self.options.keep_totals:
             label = totals_label(row)
             if label and self.grouped is not None and cell(row, self.grouped) == label:
                 label = ""

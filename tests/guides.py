@@ -18,7 +18,7 @@ from tests.building import ROOT
 _BLOCK = re.compile(r"^(?:<!-- test: (\w+) -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 _FILE_NAME = re.compile(r"# (\w+\.\w+)\n")
 _FIGURE = re.compile(r"\d[\d,.]*(?<![,.])(?: (?:s|min|B|[KMG]iB)\b)?")
-_PLURAL = re.compile(r"(?<=0 task)s")
+_INCIDENTAL = re.compile(r"(?<=0 task)s|(?<=0 passed), 0 warnings?")
 _ENDED = "a command ended with "
 _MISSED_DEADLINE = "Nothing finished in time"
 
@@ -74,7 +74,7 @@ def matches(shown, printed, exact=False):
     """Whether the lines shown were printed, in order. A loaded machine may add lines, or words at a line's end."""
 
     def lines(text):
-        loose = text if exact else _PLURAL.sub("", _FIGURE.sub("0", text))
+        loose = text if exact else _INCIDENTAL.sub("", _FIGURE.sub("0", text))
         return [" ".join(line.split()) for line in loose.splitlines()]
 
     unread, agrees = iter(lines(printed)), re.fullmatch if exact else re.match

@@ -548,7 +548,13 @@ def test_a_file_left_in_the_working_folder_is_named_and_temporary_files_go(run, 
 
 @pytest.mark.parametrize(
     ("call", "cause"),
-    [("ids.counted()", "ids.last"), ("drawn()", "ids.numbers"), ("ids.listed()", "ids.seen"), ("ids.cached()", None)],
+    [
+        ("ids.counted()", "ids.last"),
+        ("drawn()", "ids.numbers"),
+        ("ids.listed()", "ids.seen"),
+        ("ids.cached()", None),
+        ("ids.lazy()", None),
+    ],
 )
 def test_state_that_a_librarys_function_keeps_is_noticed(run, seen, tmp_path, monkeypatch, call, cause):
     library = """import itertools
@@ -557,6 +563,8 @@ def counted(): global last; last += 1; return last
 def drawn(): return next(numbers)
 def listed(): seen.append(1); return len(seen)
 def cached(): return _cache.setdefault(1, 1)
+table = None
+def lazy(): global table; table = table or {1: 1}; return table[1]
 """
     monkeypatch.setenv("PYTHONPATH", str(write(tmp_path / "site-packages/ids.py", library).parent))
     source = f"import ids\nfrom ids import drawn\nclass Job(MRJob):\n def mapper(self, *_): yield {call}, 1"
@@ -582,8 +590,9 @@ class Job(MRJob):
 @pytest.mark.parametrize(
     ("top", "action", "library"),
     [
-        ("import psutil", "pass", "psutil"),
-        ("", "import psutil", "psutil"),
+        ("import kiwisolver", "pass", "kiwisolver"),
+        ("", "import kiwisolver", "kiwisolver"),
+        ("import cramjam, lz4.block, msgspec, psutil, xxhash, zstandard", "pass", None),
         ("import ctypes", "ctypes.CDLL(None).getpid()", "ctypes"),
         ("import numpy.random", "import zlib, sqlite3", None),
     ],

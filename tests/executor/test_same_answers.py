@@ -130,6 +130,34 @@ def test_an_inputs_error_is_raised_by_map_and_an_endless_input_is_read_only_so_f
     assert next(numbers) < 10_000
 
 
+def test_a_long_list_is_packed_ahead_only_up_to_a_size(pool, monkeypatch):
+    monkeypatch.setattr("yarn_grass.executor.mapping._MOST_BYTES", 100_000)
+    packed = []
+
+    class Item:
+        def __reduce__(self):
+            packed.append(self)
+            return bytes, (b"x" * 10_000,)
+
+    results = pool.map(len, [Item() for _ in range(5000)])
+    assert len(packed) < 5000
+    assert list(results) == [10_000] * 5000
+
+
+def test_map_does_not_wait_to_fill_its_window_from_a_generator_that_has_slowed(pool):
+    returned, taken = threading.Event(), count()
+
+    def backlog():
+        yield from range(2000)
+        while not returned.wait(0.01) and next(taken) < 3000:
+            yield 0
+
+    results = pool.map(abs, backlog())
+    returned.set()
+    assert next(taken) < 3000
+    assert list(islice(results, 2000)) == list(range(2000))
+
+
 def test_a_chain_of_unread_maps_runs_in_full():
     with yarn_grass.Executor(1) as pool:
         results = range(500)

@@ -179,6 +179,9 @@ def test_subtotals_are_not_counted_with_the_rest(tmp_path, rows, split_size):
 
 def test_a_name_with_total_in_it_is_no_subtotal(tmp_path):
     assert summed(tmp_path, "region,shop,amount\ne,a,5\ne,Total Wine,5\ne,b,1\ne,Total,2\n") == {"e": 13}
+    brands = "e,a,1\ne,Colgate Total,1\n" * 2 + "e,a,2\ne,Colgate Total,3\n" * 4
+    assert summed(tmp_path, f"region,item,amount\n{brands}") == {"e": 24}
+    assert summed(tmp_path, "region,item,amount\ne,a,1\ne,b,1\ne,Total,2\n", "--keep-totals") == {"e": 4}
 
 
 def test_totals_that_are_a_group_of_their_own_are_kept(tmp_path):

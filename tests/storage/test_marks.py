@@ -88,6 +88,12 @@ def test_output_made_from_partial_input_is_partial_down_the_chain(tmp_path):
     assert "_SUCCESS" not in os.listdir(tmp_path / "next")
 
 
+def test_a_part_of_a_partial_result_that_is_sent_with_the_job_makes_its_result_partial(tmp_path):
+    (part, *_) = partial_folder(tmp_path / "in").glob("part-*")
+    grass("run", "wordcount", write(tmp_path / "whole", "z\n"), "-o", tmp_path / "out", "--", "--files", part)
+    assert partial_result(tmp_path / "out")[1]["coverage"] == 0.25
+
+
 @pytest.mark.parametrize("bound", [["--coverage", "50%"], ["--deadline", "4m"]])
 def test_a_runs_own_bounds_combine_with_its_inputs(tmp_path, bound):
     options = ["-o", tmp_path / "out", "--split-size", 1000, "--workers", 1, *bound]

@@ -85,6 +85,7 @@ def test_a_first_row_that_may_be_a_title_or_a_row_is_refused(tmp_path):
 
 def test_a_target_may_be_named_for_one_of_its_classes(tmp_path):
     assert read(tmp_path, "x,spam\n1,spam\n2,ham\n") == (["x"], [([1], "spam"), ([2], "ham")])
+    assert len(read(tmp_path, "colour,poisonous\n" + "red,poisonous\nbrown,edible\n" * 3)[1]) == 6
 
 
 def test_a_table_of_text_alone_may_have_no_header(tmp_path):

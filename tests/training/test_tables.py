@@ -216,6 +216,8 @@ def test_a_row_of_totals_is_refused(read):
     rows = "".join(f"{'ab'[at % 2]},{at},{at * at}\n" for at in range(8))
     with pytest.raises(InputError, match="line 10: it holds the totals"):
         read(f"shop,staff,sales\n{rows}Total,28,140\n", "linear")
+    with pytest.raises(InputError, match="line 9: it holds the totals"):
+        read("".join(f"{at},{at * at}\n" for at in range(8)) + "28,140\n", "linear")
 
 
 def test_labels_that_differ_in_form_case_or_spaces_are_one_class(read, said):

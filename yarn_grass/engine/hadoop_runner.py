@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from subprocess import CalledProcessError
 from typing import Any, cast
+from urllib.parse import urlsplit
 
 from mrjob.fs.composite import CompositeFilesystem
 from mrjob.hadoop import HadoopJobRunner
@@ -174,6 +175,8 @@ class HadoopRunner:
     def _make_temporary_folders(self) -> None:
         """mrjob would let every user read them, with the job's code, its local input and each step's output."""
         Path(self._mrjob._get_local_tmp_dir()).chmod(0o700)
+        if posixpath.isabs(urlsplit(self._mrjob._opts["hadoop_tmp_dir"]).path):  # Other users may share it.
+            self._mrjob.fs.mkdir(posixpath.dirname(self._mrjob._hadoop_tmp_dir))
         # Not through WebHDFS, where we may be another user than Hadoop's client is.
         self._mrjob.fs.hadoop.invoke_hadoop(["fs", f"-D{UMASK}=077", "-mkdir", "-p", self._mrjob._hadoop_tmp_dir])
 
@@ -214,7 +217,7 @@ class HadoopRunner:
 
     def _partial_inputs(self) -> Iterator[Marker]:
         fs = self._mrjob.fs
-        for path in filter("-".__ne__, self._mrjob._input_paths):
+        for path in filter("-".__ne__, [*self._mrjob._input_paths, *self._mrjob._working_dir_mgr.paths("file")]):
             try:
                 yield from partial_inputs(self._files_at(path))
             except MissingInputError:

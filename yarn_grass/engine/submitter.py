@@ -80,10 +80,6 @@ class JobSubmitter:
         entries = self._find_inputs(stdin)
         if self.options.overwrite:
             check_replaceable(self.output, entries)
-            if (self.options.bounds or self.partial_inputs) and (self.output / SUCCESS).entry():
-                raise UsageError(
-                    f"{self.output} holds a whole result, and this run's may be partial. Remove it, or name another."
-                )
         step = self.job.steps[0]
         reading = ReadOptions(True, self.options.encoding_name, self.job.longest_line, reading=step.reading)
         files = inputs.examined(entries, step, reading, self.recorder.notice)
@@ -91,7 +87,9 @@ class JobSubmitter:
         bundle = self.folder / "bundle"
         bundles.create(bundle)
         self.job.fill(bundle, self.cluster)
-        zone = self._zone_of([*entries, *self.job.files.copied, *self.job.files.fetched_by_nodes])
+        read = [*entries, *self.job.files.copied, *self.job.files.fetched_by_nodes]
+        self._note_partial_inputs(read)
+        zone = self._zone_of(read)
         with ExitStack() as stack:
             if self.options.overwrite and not self.options.detach:
                 stack.callback(finishing, self._put_back)
@@ -116,11 +114,17 @@ class JobSubmitter:
         with suppress(YarnGrassError):  # The next run does it.
             finish_replacing(self.output)
 
-    def _find_inputs(self, stdin: IO[bytes]) -> list[FileStatus]:
-        entries = inputs.find_inputs(self.job.mrjob.values["input_paths"], stdin, self.folder / "spool", self.cluster)
-        self.partial_inputs = partial_inputs(entries)
+    def _note_partial_inputs(self, read: list[FileStatus]) -> None:
+        self.partial_inputs = partial_inputs(read)
         for each in self.partial_inputs:
             self.recorder.warn(describe_partial_input(each))
+        if self.options.overwrite and (self.options.bounds or self.partial_inputs) and (self.output / SUCCESS).entry():
+            raise UsageError(
+                f"{self.output} holds a whole result, and this run's may be partial. Remove it, or name another."
+            )
+
+    def _find_inputs(self, stdin: IO[bytes]) -> list[FileStatus]:
+        entries = inputs.find_inputs(self.job.mrjob.values["input_paths"], stdin, self.folder / "spool", self.cluster)
         step = self.job.steps[0]
         can_cut = formats.can_cut(self.options.encoding_name) and not step.raw
         for index, entry in enumerate(entries):

@@ -1,8 +1,8 @@
 """One `map`: taking its input a window at a time, and giving its results in order.
 
 The standard map reads all of its input at once, so a program may change that as soon as `map` returns. Input that
-could change is therefore packed ahead, and held until the window reaches it. Only an iterator that may be endless is
-left unfinished. It is advanced by whoever reads the results, or by `shutdown`, so one bound to its thread works.
+could change is therefore packed ahead, up to a size, and held until the window reaches it. An iterator may be endless,
+so its rest is advanced by whoever reads the results, or by `shutdown`, and one bound to its thread works.
 The window is sized from what calls have taken, in time and in bytes.
 """
 
@@ -189,11 +189,11 @@ class MapRun:
     def _read_ahead(self, until: float) -> None:
         with self._feeding:
             while self._input is not None and self.is_wanted:
-                is_enough = time.monotonic() > until or self._taken >= _MOST_CALLS or self._taken_bytes > _MOST_BYTES
-                if is_enough and not self._is_in_memory:
+                may_be_endless = not self._is_in_memory and (time.monotonic() > until or self._taken >= _MOST_CALLS)
+                if may_be_endless or self._taken_bytes > _MOST_BYTES:
                     return
                 self._take(self._input, _AHEAD_AT_ONCE, _HOLD_S)
-                self._feed(self._window() - self.fed)  # The workers need not wait for the rest.
+                self._feed(min(self._window(), self._taken) - self.fed)  # The workers need not wait for the rest.
             self.length, self.suits_any_thread = self._taken, True
 
     def _window(self) -> int:
@@ -282,8 +282,9 @@ class MapRun:
         if batch.calls:
             self._taken += len(batch.calls)
             self._taken_bytes += sum(map(len, batch.calls))
-            self._taken_bytes += sum(each.size for each in batch.needs if each not in self._shared)
-            self._shared = batch.needs
+            parcels = batch.needs if batch.function is self._plain[1] else (*batch.needs, batch.function)
+            self._taken_bytes += sum(each.size for each in parcels if each not in self._shared)
+            self._shared = parcels
             if classes := [kind for each in batch.needs for kind in each.classes]:
                 self._classes.append((self._taken, classes))
             self._ahead.append(batch)

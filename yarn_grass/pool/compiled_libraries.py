@@ -30,7 +30,9 @@ _WRITERS = {
 }
 # These compute, and open files through Python or through the calls above.
 _ANNOUNCING = {"numpy", "pandas", "pyarrow", "scipy", "sklearn", "regex", "rapidjson", "simplejson", "ujson", "orjson"}
-_ANNOUNCING |= {"charset_normalizer", "fastavro", "ijson", "markupsafe", "yaml"}  # which we load ourselves
+# And those that we load ourselves, which a local task inherits from the client.
+_ANNOUNCING |= {"charset_normalizer", "fastavro", "ijson", "markupsafe", "msgspec", "psutil", "yaml"}
+_ANNOUNCING |= {"cramjam", "lz4", "xxhash", "zstandard"}
 
 
 def may_act_unseen(module: str, path: str | None) -> bool:

@@ -117,8 +117,7 @@ class Survey:
                     problems.refuse_column(tally.name, f"{doubt} If it is a feature, name it in --columns.")
         numeric = [at for at, tally in enumerate(tallies) if not tally.is_text and not tally.are_truths]
         if _ends_in_totals(values, numeric + [len(tallies)] * (not labels)):
-            doubt = f"{self._ends[1]}: it holds the totals of the rows above it. Remove it."
-            (recorder.warn if is_matrix else problems.add)(doubt)
+            problems.add(f"{self._ends[1]}: it holds the totals of the rows above it. Remove it.")
         if fault := fault_of_classes(labels, self._table.name):
             problems.add(fault)
         if not self._table.has_header:

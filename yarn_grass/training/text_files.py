@@ -277,8 +277,14 @@ def _is_header(first: list[str], rows: list[list[str]], named: Collection[str]) 
     beneath = {at: [row[at] for row in others if at < len(row)] for at in words}
     again = sum(cell in beneath[at] for at, cell in words.items())
     if 2 * again == len(words):  # as in `x,spam`, where the target is named for one of its classes
-        return any(2 * sum(map(is_numeric, cells)) > len(cells) for cells in beneath.values())
+        return any(_is_out_of_place(words[at], cells) for at, cells in beneath.items())
     return 2 * again < len(words)
+
+
+def _is_out_of_place(word: str, beneath: list[str]) -> bool:
+    """Above numbers, or above a few categories of which it is none."""
+    are_categories = 2 * len(set(beneath)) <= len(beneath)
+    return 2 * sum(map(is_numeric, beneath)) > len(beneath) or (are_categories and word not in beneath)
 
 
 def _is_counting(cells: list[str]) -> bool:

@@ -21,7 +21,7 @@ import threading
 import weakref
 from argparse import Namespace
 from collections import deque
-from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, Sized, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, KeysView, Mapping, Sized, ValuesView
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache, partial
@@ -216,7 +216,9 @@ class Fingerprint:
             return
         if self._is_a_librarys(function):
             if _is_installed(function.__module__):
-                self._libraries.append((f"{function.__module__}.", partial(_kept_by, function)))
+                # Only those that it keeps now, since a table that it makes on first use is no change.
+                names = list(_kept_by(function, _names_in(function.__code__)))
+                self._libraries.append((f"{function.__module__}.", partial(_kept_by, function, names)))
             return
         self._scopes.append(("", partial(_held_by, function)))
         namespace = function.__globals__
@@ -317,11 +319,11 @@ def _is_installed(module: str) -> bool:
     return module.partition(".")[0] not in sys.stdlib_module_names and not is_always_sent(module)
 
 
-def _kept_by(function: FunctionType) -> dict[str, object]:
+def _kept_by(function: FunctionType, names: Iterable[str]) -> dict[str, object]:
     """The plain globals that a library's function names itself, and the sizes of its collections. Deeper down, and in
     what is called a cache, nearly every change would be a false alarm."""
     kept: dict[str, object] = {}
-    for name in sorted(function.__globals__.keys() & _names_in(function.__code__)):
+    for name in sorted(function.__globals__.keys() & names):
         value = function.__globals__[name]
         if _CALLED_A_CACHE.search(name) or _is_special(name):
             continue
