@@ -62,7 +62,12 @@ def dripping(piece):
     [
         (OK + b"\r\n", lambda: repeat(SPACES), "over the limit of 2 MiB"),
         (OK + b"Content-Encoding: gzip\r\n\r\n", gzipped, "over the limit of 2 MiB"),
-        (b"", lambda: repeat(b"HTTP/1.1 100 Continue\r\nA: " + SPACES[:9999] + b"\r\n\r\n"), "over the limit"),
+        # The newest Pythons give up on these first.
+        (
+            b"",
+            lambda: repeat(b"HTTP/1.1 100 Continue\r\nA: " + SPACES[:9999] + b"\r\n\r\n"),
+            "over the limit|HTTPException",
+        ),
         (b"HTTP/1.1 500 Broken\r\n\r\n", lambda: repeat(SPACES), "HTTP 500 Broken"),
         (b"HTTP/1.1 307 Moved\r\nLocation: /again\r\n\r\n", lambda: repeat(SPACES), "it is a standby"),
     ],
