@@ -19,11 +19,15 @@ def sources(tmp_path_factory):
     """From a copy, so that the build leaves nothing in the checkout and picks up nothing stale."""
     folder = tmp_path_factory.mktemp("sources")
     copy_checkout(folder / "source")
+    git = ["git", "-C", copy_checkout(folder / "clone"), "-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for command in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--message", "The checkout"]):
+        subprocess.run([*git, *command], check=True, capture_output=True)
     subprocess.run(
         [sys.executable, "-m", "build", "--outdir", folder, folder / "source"], check=True, capture_output=True
     )
     shutil.rmtree(folder / "source")
-    return {"wheel": next(folder.glob("*.whl")), "sdist": next(folder.glob("*.tar.gz")), "git": f"git+{ROOT.as_uri()}"}
+    url = f"git+{(folder / 'clone').as_uri()}"
+    return {"wheel": next(folder.glob("*.whl")), "sdist": next(folder.glob("*.tar.gz")), "git": url}
 
 
 @pytest.fixture(scope="session")

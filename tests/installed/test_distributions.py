@@ -1,7 +1,6 @@
 """Each way of installing, with Rust and without, on the oldest and the newest Python that setup.cfg names.
 
-Every source meets both Pythons, and every source gives both the compiled module and the twin. The git URL installs
-the last commit, and the other sources hold the working tree.
+Every source meets both Pythons, and every source gives both the compiled module and the twin.
 """
 
 import os

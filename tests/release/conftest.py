@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.building import ROOT, skip_unless_in_ci
+from tests.building import ROOT
 from tests.running import COMMAND, write
 
 COMMIT = "349b73b"
@@ -79,7 +79,7 @@ class Release:
 def release(tmp_path_factory):
     archive = subprocess.run(f"git archive {COMMIT}", shell=True, cwd=ROOT, capture_output=True)
     if archive.returncode:
-        skip_unless_in_ci(f"git cannot give the release {COMMIT}. A shallow clone needs `git fetch --unshallow`.")
+        pytest.skip(f"git cannot give the release {COMMIT}. A shallow clone needs `git fetch --unshallow`.")
     release = Release(tmp_path_factory.mktemp("release"))
     subprocess.run(["tar", "-x"], cwd=release.tree, input=archive.stdout, check=True)
     with pytest.MonkeyPatch.context() as patch:

@@ -160,7 +160,8 @@ class Fingerprint:
         if value is self._job or isinstance(value, _UNCHANGING) or _is_global_generator(value):
             return id(value)
         if kind is MethodType:  # which is pickled by its name, and may have been made of any function
-            return value.__self__, value.__func__
+            # Cython's functions cannot be pickled, and some builds of numpy have those.
+            return value.__self__, id(value.__func__) if _is_global_generator(value.__self__) else value.__func__
         if isinstance(value, _KeyCachingProtocol):
             return kind, _without(vars(value), _KEY_CACHE)
         if isinstance(value, KeysView | ValuesView | ItemsView):
