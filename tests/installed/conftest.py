@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.building import ROOT, copy_checkout
+from tests.building import copy_checkout
 from yarn_grass.sandbox import Sandbox
 from yarn_grass.sandbox.docker_engine import wheels_folder
 from yarn_grass.sandbox.maven import jars_folder
