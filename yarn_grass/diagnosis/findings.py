@@ -207,7 +207,8 @@ def describe_slow_node(node: SlowNode, is_live: bool = True) -> Json:
 
 def describe_launches(launches: Launches, remedy: str) -> Json:
     reason = f"Launches take about {launches.share:.0%} of its maps' slot time, at {launches.launch_s:.1f} s each."
-    return asdict(launches) | {"reason": reason, "advice": f"Groups of {launches.group_size} would serve. {remedy}"}
+    advice = f"Each launch should do the work of {launches.group_size} maps. {remedy}"
+    return asdict(launches) | {"reason": reason, "advice": advice}
 
 
 def _figure(name: str, value: float, format_seconds: Callable[[float], str] = format_duration) -> str:

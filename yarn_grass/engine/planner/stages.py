@@ -212,9 +212,7 @@ class StagePlanner:
     def _reduce(self, step: Step, mapped: Shuffle) -> Chain:
         shuffle_bytes = sum(result.size for result in mapped.results)
         if shuffle_bytes > shuffle.LARGE_SHUFFLE_BYTES:
-            advice = (
-                "Our shuffle has been measured only up to 2 GiB, and Hadoop's (--on mapreduce) may suit this better."
-            )
+            advice = "No shuffle of this size has been tried on the pool, so --on mapreduce may suit the job better."
             self.notify(Notice(f"The maps wrote {format_size(shuffle_bytes)}. {advice}"))
         mapped = yield from self.merged(step, mapped)
         careful = bounds_of(step, mapped.results, 1)
