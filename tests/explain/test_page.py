@@ -96,10 +96,7 @@ def test_many_jobs_list_all_and_show_the_worst(browser, tmp_path):
 
 
 def test_every_documented_reason_of_a_decision_has_words(request):
-    table = (request.config.rootpath / "docs" / "record.md").read_text().partition("| Code |")[2]
-    codes = {
-        code for row in table.splitlines()[2:] if row[:1] == "|" for code in re.findall(r"`(\w+)`", row.split("|")[1])
-    }
-    not_on_a_timeline = {"frees_slot_time", "group_too_long", "idle", "disconnected", "exited", "silent", "recalled"}
-    not_on_a_timeline |= {"blacklisted", "node_failures", "last_try", "failed_start"}
+    glossary = (request.config.rootpath / "docs" / "glossary.md").read_text()
+    tables = glossary.partition("### Why an attempt started")[2].partition("### Why a slot left")[0]
+    codes, not_on_a_timeline = set(re.findall(r"^\| `(\w+)`", tables, re.MULTILINE)), {"group_too_long"}
     assert codes - not_on_a_timeline == set(timeline._WORDS)
