@@ -57,8 +57,13 @@ def stored(name: str) -> Runs:
     return Runs(list(map(json.loads, (MEASURED / f"{name}.jsonl").read_text().splitlines())))
 
 
+def published() -> list[str]:
+    """Those whose runs are kept, and so whose tables are in the manual."""
+    return [name for name in BENCHMARKS if (MEASURED / f"{name}.jsonl").exists()]
+
+
 def stored_tables() -> dict[str, str]:
-    return {title: text for name, each in BENCHMARKS.items() for title, text in each.tables(stored(name)).items()}
+    return {title: text for name in published() for title, text in BENCHMARKS[name].tables(stored(name)).items()}
 
 
 def with_tables(page: str, tables: Mapping[str, str]) -> str:
@@ -102,7 +107,7 @@ def main(names: Sequence[str], text: str | None, publish: bool, redraw: bool) ->
         if publish and not text:
             raise UsageError("The manual's figures are of Moby-Dick. Give INPUT=FILE, as docs/benchmarks.md says.")
         content = testbed.text_of(text) if text else testbed.standard_library()[: 2**20].rpartition(b"\n")[0] + b"\n"
-        for name in () if redraw else names or BENCHMARKS:
+        for name in () if redraw else names or published():
             runs = _measure(name, content)
             if publish:
                 (MEASURED / f"{name}.jsonl").write_text("".join(f"{_line(row)}\n" for row in runs.rows))
@@ -110,7 +115,7 @@ def main(names: Sequence[str], text: str | None, publish: bool, redraw: bool) ->
                 _plot(name, runs, ROOT / "build" / "plots")
             print(*BENCHMARKS[name].tables(runs).values(), sep="\n\n", end="\n\n", flush=True)
         if publish or redraw:
-            _redraw(names or BENCHMARKS)
+            _redraw(names or published())
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ def _plots(runs: Runs) -> dict[str, Figure]:
             best = _at_best(runs.where(lag=lag), name, _ASYNCHRONOUS_RATES if form.is_asynchronous else _IN_STEP_RATES)
             axes.plot(*zip(*best["curve"][0], strict=True), label=name)
     figure.axes[0].set_ylabel("Held-out accuracy")
-    figure.axes[1].legend()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(_FORMS))
     return {"timed": figure}
 
 
