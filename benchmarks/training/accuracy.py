@@ -25,7 +25,7 @@ def _measure(_: bytes) -> Iterator[Row]:
 
 def _tables(runs: Runs) -> dict[str, str]:
     rows = (
-        [f"`{method}`", *(spread(of_data["excess"], ".3%") for _, of_data in its.by("data"))]
+        [f"`{method}`", *(spread(map(abs, of_data["excess"]), ".3%") for _, of_data in its.by("data"))]
         for method, its in runs.by("method")
     )
     return {"train": table(["Method", *(f"`{name}`" for name in MODELS)], rows)}
