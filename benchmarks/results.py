@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from statistics import median
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from yarn_grass.typed_json import Json
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 RUNS = 3  # the fewest that a figure may rest on
-Row = dict[str, Any]
+Row = Json
 _Contender = TypeVar("_Contender")
 
 

@@ -30,11 +30,15 @@ _PAIRS = (
 )
 
 
+def _rates(form: Form) -> tuple[float, ...]:
+    return _ASYNCHRONOUS_RATES if form.is_asynchronous else _IN_STEP_RATES
+
+
 def _measure(_: bytes) -> Iterator[Row]:
     races = {
         (lag, name, rate, seed): SgdRace(form, rate, Lag(lag, seed), _LIMIT_S).run
         for seed, lag, (name, form) in product(range(_SEEDS), _LAGS, _FORMS.items())
-        for rate in (_ASYNCHRONOUS_RATES if form.is_asynchronous else _IN_STEP_RATES)
+        for rate in _rates(form)
     }
     for (lag, name, rate, seed), outcome in side_by_side(races, _AT_ONCE).items():
         curve = outcome.accuracies[::4] + outcome.accuracies[-1:] if seed == 0 else []
@@ -59,7 +63,7 @@ def _plots(runs: Runs) -> dict[str, Figure]:
     for axes, lag in zip(figure.subplots(1, 2, sharey=True), _LAGS, strict=True):
         axes.set(title=f"Workers that lag in {lag}", xlabel="Seconds, paced", ylim=(0.6, 0.87))
         for name, form in _FORMS.items():
-            best = _at_best(runs.where(lag=lag), name, _ASYNCHRONOUS_RATES if form.is_asynchronous else _IN_STEP_RATES)
+            best = _at_best(runs.where(lag=lag), name, _rates(form))
             axes.plot(*zip(*best["curve"][0], strict=True), label=name)
     figure.axes[0].set_ylabel("Held-out accuracy")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=len(_FORMS))
