@@ -98,6 +98,21 @@ def test_another_file_is_never_replaced(watch, tmp_path, setting):
         watch(**{setting: str(write(tmp_path / "notes", "My own notes\n"))})
 
 
+def test_an_operators_list_of_hosts_is_never_replaced(watch, tmp_path, caplog):
+    excluded = write(tmp_path / "yarn.exclude", "node7\nnode9\n")
+    with pytest.raises(UsageError, match="did not write"):
+        watch(slow_hosts_file=str(excluded))
+    write(excluded, "")
+    watching = watch(spark(slow(), slow()), slow_hosts_file=str(excluded))
+    write(excluded, "node7\n")
+    watching.until(lambda snapshot: snapshot.slow_nodes)
+    assert excluded.read_text() == "node7\n"
+    assert caplog.text.count("did not write") == 1
+    write(excluded, "")
+    watching.watcher.cycle()
+    assert excluded.read_text() == "node2\n"
+
+
 def test_a_running_dag_is_listed_with_a_pointer(watch):
     watching = watch(dag := job(applicationType="TEZ"))
     (listed,) = watching.watcher.once().not_analysed

@@ -9,6 +9,7 @@ import os
 import re
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,23 +80,19 @@ class HostMemory:
         self._state = _state_file(cluster_urls, settings)
         self._list = Path(settings.slow_hosts_file) if settings.slow_hosts_file else None
         self._written: dict[Path, str] = {}
-        self._has_failed = False
+        self._warnings: set[str] = set()
         self._saved_at = 0.0
         self.evidence = _remembered(self._state, settings)
         self._written[self._state] = self._state_text()
         for path in filter(None, [settings.state_file, settings.slow_hosts_file]):
             if os.path.isdir(path) or not os.access(Path(path).parent, os.W_OK):
                 raise UsageError(f"Cannot write {path}. Name a file in a folder of yours.")
-        if self._list and self._list.exists():
-            listed = self._list.read_text(errors="replace")
-            if listed != host_list(listed.split()):
-                raise UsageError(
-                    f"{self._list} exists and is not a list of hosts that we wrote. Give --slow-hosts another name."
-                )
+        if self._list and (fault := _not_ours(self._list)):
+            raise UsageError(fault)
 
     def keep(self, slow: Sequence[SlowNode]) -> None:
         if self._list:
-            self._write(self._list, host_list([each.host for each in slow]))
+            self._keep_list(self._list, host_list([each.host for each in slow]))
         if time.monotonic() - self._saved_at >= _SAVE_EVERY_S:
             self.save()
 
@@ -103,19 +100,45 @@ class HostMemory:
         self._saved_at = time.monotonic()
         self._write(self._state, self._state_text())
 
+    def _keep_list(self, file: Path, content: str) -> None:
+        if self._written.get(file) == content:
+            return
+        if fault := _not_ours(file):
+            self._warn_once(fault)
+        elif self._write(file, content):
+            self._write(_copy_of(file), content)
+
     def _state_text(self) -> str:
         late, comparisons = self.evidence.late.values(), self.evidence.comparisons.values()
         return json.dumps(to_json(_Saved(_FORMAT, _VERSION, list(late), list(comparisons))))
 
-    def _write(self, path: Path, content: str) -> None:
+    def _write(self, path: Path, content: str) -> bool:
         if self._written.get(path) == content:
-            return
+            return True
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             (partial := path.with_name(f".{path.name}.{os.getpid()}")).write_text(content)
             partial.replace(path)
-            self._written[path] = content
         except OSError as error:  # A full disk must not end the watch.
-            if not self._has_failed:
-                logging.getLogger("yarn_grass").warning("Cannot write %s: %s.", path, error.strerror)
-            self._has_failed = True
+            self._warn_once(f"Cannot write {path}: {error.strerror}.")
+            return False
+        self._written[path] = content
+        return True
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logging.getLogger("yarn_grass").warning("%s", message)
+
+
+def _copy_of(listed: Path) -> Path:
+    return listed.with_name(f".{listed.name}.last")
+
+
+def _not_ours(listed: Path) -> str | None:
+    """An operator's own list, such as YARN's exclude file, looks just like ours. So a copy says what we last wrote."""
+    with suppress(OSError):
+        if not listed.exists() or not (content := listed.read_bytes()) or content == _copy_of(listed).read_bytes():
+            return None
+    remedy = "Empty it, or give --slow-hosts another name."
+    return f"{listed} holds something that `watch` did not write, so it is left as it is. {remedy}"
