@@ -23,8 +23,16 @@ from yarn_grass.storage.delimited import read_rows
 
 FILES_DELIMITER = "yarn-grass.input.file.delimiter"
 LARGEST = 1e200
-TOTAL = re.compile(r"\W*(grand |sub[- ]?)?(totals?|sum)\W*", re.IGNORECASE)
-TOTAL_OF_A_GROUP = re.compile(r"(sub)?totals?\W.{1,60}|.{1,60}\W(sub)?totals?\W*", re.IGNORECASE)  # "East Total"
+# What people and spreadsheets call a total, in lower case.
+TOTAL_WORD = re.compile(
+    "total[seit]?|totaal|totaux|summe|gesamt|ergebnis|razem|celkem|összesen|yhteensä|toplam|итого?|всего"
+    "|合計|合计|小計|小计|総計|總計|总计|集計|汇总|합계|소계"
+)
+A_TOTAL = f"(sub|zwischen|gesamt|ins)?({TOTAL_WORD.pattern})"
+TOTAL = re.compile(rf"\W*(grand |sub[- ]?)?({A_TOTAL}|sum)\W*", re.IGNORECASE)
+TOTAL_OF_A_GROUP = re.compile(rf"{A_TOTAL}\W.{{1,60}}|.{{1,60}}\W{A_TOTAL}\W*", re.IGNORECASE)  # "East Total"
+# With fewer rows than these, a row that has no such label may equal the sum of the others by chance.
+LEAST_ROWS_UNLABELLED, LEAST_ROWS_IF_ROUND = 6, 20
 MAX_TOTALS_HELD = 100  # for one file in one task
 MAX_GROUPS_HELD = 200_000
 REMEDY = "Remove it, or if it is a row like the others, give --keep-totals."
@@ -38,6 +46,9 @@ class Totals:
 
     rows: int = 0
     sum: Decimal = Decimal(0)
+    first: Decimal = Decimal(0)
+    last: Decimal = Decimal(0)
+    largest: list[Decimal] = field(default_factory=lambda: [Decimal(0)] * 2)  # two magnitudes, the smaller first
     # For the last such rows: the label, the number, and the count and sum of the rows before it.
     called: list[tuple[str, str, int, str]] = field(default_factory=list)
 
@@ -45,21 +56,33 @@ class Totals:
         """The label is empty for a total that is a group of its own, and so spoils no other group's figure."""
         if label is not None:
             self.called = [*self.called[1 - MAX_TOTALS_HELD :], (label, str(number), self.rows, str(self.sum))]
+        if abs(number) > self.largest[0]:
+            self.largest = sorted([self.largest[1], abs(number)])
+        self.first, self.last = self.first or number, number
         self.rows, self.sum = self.rows + 1, self.sum + number
 
+    def to_json(self) -> list[Any]:
+        return [self.rows, [str(each) for each in (self.sum, self.first, self.last, *self.largest)], self.called]
+
+    @classmethod
+    def from_json(cls, rows: int, numbers: list[str], called: list[Any]) -> "Totals":
+        total, first, last, *largest = map(Decimal, numbers)
+        return cls(rows, total, first, last, largest, called)
+
     @staticmethod
-    def fault(file: str, rows: Sequence[int], sums: Sequence[str], called: Sequence[list[Any]]) -> str | None:
+    def fault(file: str, stretches: Sequence["Totals"]) -> str | None:
         """From each task's, in the file's order. A subtotal is the sum of the rows up to the next one, on one side."""
         places, count, whole = [], 0, Decimal(0)
-        for its_rows, its_sum, some in zip(rows, sums, called, strict=True):
-            places += [(label, Decimal(own), count + at, whole + Decimal(above)) for label, own, at, above in some]
-            count, whole = count + its_rows, whole + Decimal(its_sum)
+        for each in stretches:
+            places += [(label, Decimal(own), count + at, whole + Decimal(up)) for label, own, at, up in each.called]
+            count, whole = count + each.rows, whole + each.sum
+        for number in (*(place[1] for place in places), *Totals._outstanding_ends(stretches, count)):
+            if count > 2 and 2 * number == whole:
+                return f"{file} has a row with the total of the others, {number}, which would count twice. {REMEDY}"
         edges = [("", Decimal(0), -1, Decimal(0)), *places, ("", Decimal(0), count, whole)]
         between = [(end[2] - start[2] - 1, end[3] - start[3] - start[1]) for start, end in pairwise(edges)]
         matches = []
         for (label, number, _, _), sides in zip(places, pairwise(between), strict=True):
-            if count > 2 and 2 * number == whole:
-                return f"{file} has a row with the total of the others, {number}, which would count twice. {REMEDY}"
             if label and (summed := max((size for size, total in sides if total == number), default=0)):
                 matches.append((label, number, summed))
         # One row that equals one neighbour may be chance, and so may a few among many with such a name.
@@ -67,6 +90,18 @@ class Totals:
             label, number, _ = matches[0]
             return f"{file} has a row called {label!r} with a subtotal, {number}, which would count twice. {REMEDY}"
         return None
+
+    @staticmethod
+    def _outstanding_ends(stretches: Sequence["Totals"], rows: int) -> Iterator[Decimal]:
+        """The file's first or last number, if it could be a total whatever its row is called."""
+        if rows < LEAST_ROWS_UNLABELLED:
+            return
+        filled = [each for each in stretches if each.rows]
+        second = sorted(size for each in filled for size in each.largest)[-2]
+        for number in (filled[0].first, filled[-1].last):
+            is_round = len(number.normalize().as_tuple().digits) < 3
+            if abs(number) > second and (rows >= LEAST_ROWS_IF_ROUND or not is_round):
+                yield number
 
 
 def totals_label(row: Mapping[str, Any]) -> str | None:
@@ -76,7 +111,7 @@ def totals_label(row: Mapping[str, Any]) -> str | None:
     except TypeError:  # A table's row, which no spreadsheet made, has only its first cell read.
         text = str(first := next(filter(None, row.values()), "")).lower()
         row = {"": first}
-    if "total" not in text and not text.lstrip().startswith("sum"):
+    if not TOTAL_WORD.search(text) and not text.lstrip().startswith("sum"):
         return None
     cells = (cell(row, name) for name in row)
     return next((each for each in cells if TOTAL.fullmatch(each) or TOTAL_OF_A_GROUP.fullmatch(each)), None)
@@ -108,7 +143,7 @@ class MRCsvSum(MRJob):
         self.marks: dict[str, Marks] = {}  # by file
         # An estimate has only sums, and sees only some of the file. So each number must be plain by itself.
         self.is_estimate = bool(jobconf_from_env("yarn-grass.estimate"))
-        self.totals: dict[str, Totals] = {}  # likewise
+        self.totals: dict[str, list[Totals]] = {}  # by file, for each column
         self.file = ""
         self.delimiter = ","
         self.summed: list[str] = []
@@ -128,7 +163,7 @@ class MRCsvSum(MRJob):
     def mapper_final(self) -> Iterator[tuple[Any, Any]]:
         yield from self.take_sums()
         for file, totals in () if self.is_estimate else self.totals.items():
-            yield [file], [asdict(self.marks[file]), totals.rows, str(totals.sum), totals.called]
+            yield [file], [asdict(self.marks[file]), *(each.to_json() for each in totals)]
 
     def take_sums(self) -> Iterator[tuple[str, Sums]]:
         """A value has each column's sum, and then for each mean the number of its cells."""
@@ -137,8 +172,10 @@ class MRCsvSum(MRJob):
 
     def reducer(self, group: Any, values: Iterable[Any]) -> Iterator[tuple[str, Sums]]:
         if isinstance(group, list):
-            marks, *totals = zip(*values, strict=True)
-            refuse(Marks.joined(Marks(**each) for each in marks).fault() or Totals.fault(group[0], *totals))
+            marks, *columns = zip(*values, strict=True)
+            refuse(Marks.joined(Marks(**each) for each in marks).fault())
+            for stretches in columns:
+                refuse(Totals.fault(group[0], [Totals.from_json(*each) for each in stretches]))
             return
         summed, means = len(self.options.sum), len(self.options.mean)
         sums = [Decimal(0)] * (summed + 2 * means)
@@ -156,20 +193,22 @@ class MRCsvSum(MRJob):
             self.delimiter = delimiter or ","  # A table's numbers have points.
         self.file = file
         self.marks.setdefault(file, Marks())
-        self.totals.setdefault(file, Totals())
+        self.totals.setdefault(file, [Totals() for _ in self.summed])
 
     def add(self, row: Mapping[str, Any]) -> None:
         # All are read before any is added, so that a bad row can be skipped whole.
         numbers = [self.number(row, name) for name in self.summed]
         if not any(numbers) and not any(cell(row, name) for name in row):
             return
-        if numbers[0] and not self.options.keep_totals:
+        if any(numbers) and not self.options.keep_totals:
             label = totals_label(row)
             if label and self.grouped is not None and cell(row, self.grouped) == label:
                 label = ""
             if label and self.is_estimate and (TOTAL.fullmatch(label) or not all(cell(row, name) for name in row)):
                 refuse(f"A row is called {label!r}, and an estimate cannot check whether it is a total. {REMEDY}")
-            self.totals[self.file].add(numbers[0], label)
+            for totals, number in zip(self.totals[self.file], numbers, strict=True):
+                if number:
+                    totals.add(number, label)
         # An accent may be stored with its letter or after it.
         group = "total" if self.grouped is None else normalize("NFC", cell(row, self.grouped))
         means = len(self.options.mean)

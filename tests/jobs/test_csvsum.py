@@ -177,6 +177,38 @@ def test_subtotals_are_not_counted_with_the_rest(tmp_path, rows, split_size):
         summed(tmp_path, content, split_size=split_size)
 
 
+@pytest.mark.parametrize("label", ["Zwischensumme", "Nord Ergebnis", "Sous-total", "Totale", "ИТОГО:", "小計"])
+def test_subtotals_in_other_languages(tmp_path, label):
+    with pytest.raises(StepFailedException, match="with a subtotal"):
+        summed(tmp_path, f"region,item,amount\ne,a,1\ne,b,2\ne,{label},3\nw,a,4\nw,b,5\nw,{label},9\n")
+
+
+def of_one_region(amounts):
+    return "region,amount\n" + "".join(f"e,{amount}\n" for amount in amounts.split())
+
+
+@pytest.mark.parametrize("split_size", ["whole", 12])
+@pytest.mark.parametrize("amounts", ["10.5 20 -3 40 7 74.5", "745 105 200 -30 400 70", "1 " * 30 + "30"])
+def test_a_first_or_last_total_needs_no_label(tmp_path, amounts, split_size):
+    with pytest.raises(StepFailedException, match="the total of the others"):
+        summed(tmp_path, of_one_region(amounts), split_size=split_size)
+
+
+@pytest.mark.parametrize("split_size", ["whole", 12])
+@pytest.mark.parametrize(
+    "amounts",
+    ["125 125 250", "1 1 1 1 1 5", "105 200 745 -30 400 70", "999 -999 " * 20 + "999 999"],
+    ids=["few rows", "a round number", "in the middle", "charges and refunds"],
+)
+def test_a_row_may_equal_the_others_by_chance(tmp_path, amounts, split_size):
+    assert summed(tmp_path, of_one_region(amounts), split_size=split_size) == {"e": sum(map(int, amounts.split()))}
+
+
+def test_a_total_under_any_summed_column_is_found(tmp_path):
+    with pytest.raises(StepFailedException, match="the total of the others, 5"):
+        summed(tmp_path, "region,item,amount,units\ne,a,1,2\ne,b,7,3\ne,Total,,5\n", "--sum=units")
+
+
 def test_a_name_with_total_in_it_is_no_subtotal(tmp_path):
     assert summed(tmp_path, "region,shop,amount\ne,a,5\ne,Total Wine,5\ne,b,1\ne,Total,2\n") == {"e": 13}
     brands = "e,a,1\ne,Colgate Total,1\n" * 2 + "e,a,2\ne,Colgate Total,3\n" * 4
