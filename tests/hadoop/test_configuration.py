@@ -111,3 +111,20 @@ def test_a_view_that_goes_by_the_scheme_hdfs_is_refused_too():
     }
     with pytest.raises(UsageError, match="ViewFs"):
         locate("hdfs:///data", Cluster(Settings(), Configuration(view))).entry()
+
+
+@pytest.mark.parametrize(
+    ("properties", "protects"),
+    [
+        ({}, False),
+        ({"hadoop.rpc.protection": "authentication", "dfs.encrypt.data.transfer": "false"}, False),
+        ({"hadoop.rpc.protection": "authentication, Privacy"}, True),
+        ({"dfs.data.transfer.protection": "integrity"}, True),
+        ({"dfs.encrypt.data.transfer": "TRUE"}, True),
+        ({"mapreduce.shuffle.ssl.enabled": "true"}, True),
+        ({"dfs.http.policy": "HTTPS_ONLY"}, True),
+        ({"yarn.http.policy": "HTTPS_ONLY"}, True),
+    ],
+)
+def test_a_cluster_that_protects_any_of_its_traffic_is_known(properties, protects):
+    assert Cluster(Settings(), Configuration(PAIRS | properties)).protects_traffic == protects

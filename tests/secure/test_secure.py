@@ -9,8 +9,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
 import pytest
 
+import yarn_grass
 from benchmarks.steered.paced_job import QUICK_JVMS, paced_job
 from benchmarks.stock_jobs import HANGING_MAPPER, stock_job
 from benchmarks.training.bundled_data import BundledData
@@ -167,6 +169,17 @@ def test_train(guest, cluster, folder, tmp_path):
     where += ["--webhdfs", ",".join(cluster.hdfs.endpoints.urls)]  # The name service is then for them to tell.
     grass("train", f"hdfs://sandbox{folder}/data.npz", "--model", "linear", *where, "-o", tmp_path / "model.npz")
     assert data.excess(tmp_path / "model.npz") < 0.01
+
+
+def test_a_worker_speaks_tls_to_its_master(long_job):
+    peers = [each.raddr for each in psutil.Process(long_job.worker).net_connections("tcp") if each.raddr]
+    assert any(b"yarn-grass " in ssl.PEM_cert_to_DER_cert(ssl.get_server_certificate(peer)) for peer in peers)
+
+
+def test_an_executor():
+    values = [bytes([power]) * 2**power for power in range(23)]  # The largest go through HDFS.
+    with yarn_grass.Executor(workers=2, on="yarn", worker_memory="256MiB") as pool:
+        assert list(pool.map(bytes.hex, values)) == [value.hex() for value in values]
 
 
 def test_steer_and_then_explain(sandbox, cluster, tmp_path):

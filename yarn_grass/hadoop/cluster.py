@@ -90,7 +90,7 @@ class Cluster:
 
         urls = self.settings.resource_manager or addresses.resource_manager_urls(self.configuration)
         if not urls:
-            raise self._not_found("ResourceManager", "--resource-manager http://HOST:8088")
+            raise self._not_found("ResourceManager", "resource_manager", 8088)
         return ResourceManager.at(urls, self.access)
 
     @cached_property
@@ -100,7 +100,7 @@ class Cluster:
         authority = None if self.settings.webhdfs else self._authority
         urls = addresses.name_node_urls(self.configuration, authority) if authority else self.settings.webhdfs
         if not urls:
-            raise self._not_found("NameNode", "--webhdfs http://HOST:9870")
+            raise self._not_found("NameNode", "webhdfs", 9870)
         return WebHdfs(
             urls,
             self.access,
@@ -124,7 +124,7 @@ class Cluster:
     @cached_property
     def history_server_url(self) -> str:
         if not (url := self.settings.history_server or addresses.history_server_url(self.configuration)):
-            raise self._not_found("history server", "--history-server http://HOST:19888")
+            raise self._not_found("history server", "history_server", 19888)
         return url
 
     @cached_property
@@ -137,6 +137,19 @@ class Cluster:
         else:
             authority = addresses.authority_of(self.hdfs.setting("fs.defaultFS") or "") or self._authority
         return f"hdfs://{authority or ''}"
+
+    @property
+    def protects_traffic(self) -> bool:
+        """Whether it uses Kerberos or https, or signs or encrypts its RPC or its blocks. Ask once it has been used."""
+        site = self.configuration
+        levels = ",".join(site.get(name) or "" for name in ("hadoop.rpc.protection", "dfs.data.transfer.protection"))
+        switches = (site.get(name) or "" for name in ("dfs.encrypt.data.transfer", "mapreduce.shuffle.ssl.enabled"))
+        return (
+            self.access.was_challenged
+            or any(url.startswith("https:") for url in (self.hdfs.url, self.resource_manager.url))
+            or any(level in levels.lower() for level in ("integrity", "privacy"))
+            or any(switch.lower() == "true" for switch in switches)
+        )
 
     def on_name_service(self, name: str) -> "Cluster | None":
         """The same cluster with another of its file systems, if the configuration has one of that name."""
@@ -179,11 +192,12 @@ class Cluster:
             raise _view_refusal(self.configuration.get("fs.defaultFS"), mounts)
         return given or addresses.default_authority(self.configuration)
 
-    def _not_found(self, daemon: str, flag: str) -> UsageError:
+    def _not_found(self, daemon: str, setting: str, port: int) -> UsageError:
         folder = self.configuration.folder
         cause = f"the configuration in {folder} names none" if folder else "HADOOP_CONF_DIR is not set"
+        ways = f"Give --{setting.replace('_', '-')} http://HOST:{port} or set YARN_GRASS_{setting.upper()}"
         return UsageError(
-            f"Cannot find the {daemon}: {cause}. Give {flag}, or start a cluster to try with "
+            f"Cannot find the {daemon}: {cause}. {ways}, or start a cluster to try with "
             '`yarn-grass sandbox up` and `eval "$(yarn-grass sandbox env)"`.'
         )
 

@@ -2,6 +2,7 @@
 node needs nothing installed.
 
 run.json, secret          the run
+certificate               with its key, if the run uses TLS: see tls.py
 files/                    what the job finds in its working folder
 modules/                  the job's own modules
 master.sh, worker.sh      link files/ into a folder, run the job's setup, and start boot.py
@@ -147,6 +148,16 @@ def create(bundle: Path) -> None:
 
 def read_secret(bundle: Path) -> bytes:
     return (bundle / "secret").read_bytes()
+
+
+def add_certificate(bundle: Path) -> None:
+    from yarn_grass.pool import tls  # Slow to import, for a local run.
+
+    tls.issue(bundle / "certificate")
+
+
+def certificate(bundle: Path) -> Path | None:
+    return file if (file := bundle / "certificate").exists() else None
 
 
 def add_runtime(bundle: Path, launch: Launch) -> None:

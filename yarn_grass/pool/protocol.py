@@ -2,7 +2,7 @@
 
 A connection begins with proof of the run's secret. The coordinator sends a nonce. The worker answers with its own
 nonce and a proof over both, and the coordinator with a proof of its own. All three are of fixed size, so nothing is
-parsed before it is proved.
+parsed before it is proved. If the run has a certificate, mutual TLS takes the place of this challenge: see `tls`.
 
 Each message is then its length, its fields as JSON, and its `raw` bytes if it has any. `Unframer` checks the fields.
 What passes between a client and its hosts carries pickles, so a `Seal` authenticates each such message as well.
@@ -14,6 +14,7 @@ import secrets
 import socket
 import struct
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, cast, get_args
 
 from yarn_grass.config.units import GIB, KIB, MIB
@@ -351,21 +352,29 @@ def tune(connection: socket.socket) -> None:
             connection.setsockopt(socket.IPPROTO_TCP, option, _PROBE_EVERY_S)
 
 
-def connect(address: tuple[str, int], secret: bytes) -> socket.socket:
+def connect(address: tuple[str, int], secret: bytes, certificate: Path | None = None) -> socket.socket:
     """The worker's side."""
     try:
         connection = socket.create_connection(address, _CONNECT_TIMEOUT_S)
         tune(connection)
-        theirs, ours = _receive(connection, NONCE_BYTES), secrets.token_bytes(NONCE_BYTES)
-        connection.sendall(ours + proof(secret, b"worker", theirs, ours))
-        answer = _receive(connection, PROOF_BYTES)
+        if certificate:
+            from yarn_grass.pool import tls  # Slow to import, for a local worker.
+
+            connection = tls.context(certificate, is_server=False).wrap_socket(connection)
+        elif not _exchange_proofs(connection, secret):
+            connection.close()
+            raise WireError(f"{address[0]}:{address[1]} is not this run's coordinator.")
     except OSError as error:
         raise WireError(f"Cannot reach the coordinator at {address[0]}:{address[1]}: {error}.") from None
-    if not hmac.compare_digest(answer, proof(secret, b"coordinator", theirs, ours)):
-        connection.close()
-        raise WireError(f"{address[0]}:{address[1]} is not this run's coordinator.")
     connection.settimeout(None)
     return connection
+
+
+def _exchange_proofs(connection: socket.socket, secret: bytes) -> bool:
+    """Whether the other end knows the secret too."""
+    theirs, ours = _receive(connection, NONCE_BYTES), secrets.token_bytes(NONCE_BYTES)
+    connection.sendall(ours + proof(secret, b"worker", theirs, ours))
+    return hmac.compare_digest(_receive(connection, PROOF_BYTES), proof(secret, b"coordinator", theirs, ours))
 
 
 def _receive(connection: socket.socket, size: int) -> bytes:

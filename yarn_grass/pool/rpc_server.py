@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from yarn_grass.pool.protocol import (
     NONCE_BYTES,
@@ -42,9 +43,16 @@ class _Peer:
 class RpcServer:
     """Gives (worker, message). A worker's first message is `Hello`, and its last is `Gone`."""
 
-    def __init__(self, host: str, secret: bytes, listen_at: tuple[str, int] | None = None) -> None:
+    def __init__(
+        self, host: str, secret: bytes, listen_at: tuple[str, int] | None = None, certificate: Path | None = None
+    ) -> None:
         """By default it listens at `host`, which is where workers call it, on any free port."""
         self._secret = secret
+        self._tls = None
+        if certificate:
+            from yarn_grass.pool import tls  # Slow to import, for a local run.
+
+            self._tls = tls.context(certificate, is_server=True)
         self._listener = socket.create_server(listen_at or (host, 0), backlog=1024)
         self._listener.setblocking(False)
         self.address: tuple[str, int] = (host, self._listener.getsockname()[1])
@@ -108,6 +116,8 @@ class RpcServer:
                 self._flush(peer)
             if can_read:
                 yield from self._read(peer)
+        except BlockingIOError:  # Only a handshake, or part of a record, has come.
+            pass
         except (OSError, WireError):
             self._drop(peer)
             if peer.name:
@@ -117,17 +127,20 @@ class RpcServer:
         with suppress(OSError):
             connection, _ = self._listener.accept()
             connection.setblocking(False)
+            if self._tls:  # Reading does the handshake.
+                connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
             if len(self._strangers) >= _MAX_STRANGERS:
                 self._drop(next(iter(self._strangers)))
             peer = _Peer(connection, time.monotonic())
             self._strangers[peer] = None
             self._selector.register(connection, selectors.EVENT_READ, peer)
             tune(connection)
-            peer.outgoing += peer.nonce
-            self._flush(peer)
+            if not self._tls:
+                peer.outgoing += peer.nonce
+                self._flush(peer)
 
     def _read(self, peer: _Peer) -> Iterator[tuple[str, Message]]:
-        unproved = _ANSWER_BYTES - len(peer.answer)
+        unproved = 0 if self._tls else _ANSWER_BYTES - len(peer.answer)
         if not (data := peer.connection.recv(unproved or RECEIVE_BYTES)):
             raise ConnectionResetError
         peer.heard_at = time.monotonic()

@@ -22,7 +22,7 @@ from yarn_grass import debug_log, native
 from yarn_grass.errors import YarnGrassError
 from yarn_grass.pool import protocol
 from yarn_grass.pool.attempt import LOOK_EVERY_S, AttemptProcess
-from yarn_grass.pool.bundle import read_secret
+from yarn_grass.pool.bundle import certificate, read_secret
 from yarn_grass.pool.contract import LEAN
 from yarn_grass.pool.protocol import RECEIVE_BYTES, Unframer, connect, frame
 from yarn_grass.pool.spec import RunSpec
@@ -193,7 +193,11 @@ def run_worker(spec: RunSpec, bundle: Path, scratch: Path, address: tuple[str, i
     if may_shed and _resident_bytes() - resident_before > spec.worker_memory * _PRELOADED_SHARE:
         _log.debug("Starting again without the job's libraries, which take too much memory")
         os.execv(sys.executable, [*sys.orig_argv, LEAN])
-    with socket.socket(fileno=address[1]) if address[0] == INHERITED else connect(address, read_secret(bundle)) as wire:
+    if address[0] == INHERITED:
+        wire = socket.socket(fileno=address[1])
+    else:
+        wire = connect(address, read_secret(bundle), certificate(bundle))
+    with wire:
         wire.set_inheritable(False)
         _log.debug("Connected to the coordinator at %s:%d", *address)
         if spec.serves_itself:

@@ -186,6 +186,8 @@ class YarnApplication:
         tokens, settings = cluster.delegation_tokens(), cluster.settings_for_nodes()
         if settings.ca_file and cluster.hdfs.url.startswith("https:"):
             shutil.copyfile(settings.ca_file, bundle / _CA_FILE)
+        if cluster.protects_traffic:
+            bundles.add_certificate(bundle)
         hosts = (urlsplit(url).hostname for url in self._yarn.endpoints.in_order())
         nodes = [node for node in self.nodes if node.label == (asked.label or "")] or self.nodes
         # Under Kerberos a node can fetch nothing from an encryption zone, for want of a token for the key server.

@@ -20,7 +20,7 @@ from yarn_grass.hadoop.rpc.clients import SchedulerClient, SchedulerLostError
 from yarn_grass.hadoop.rpc.tokens import ContainerTokens
 from yarn_grass.hadoop.rpc.yarn_messages import Registered
 from yarn_grass.pool.attempt import tail
-from yarn_grass.pool.bundle import read_secret
+from yarn_grass.pool.bundle import certificate, read_secret
 from yarn_grass.pool.contract import Plan
 from yarn_grass.pool.coordinator import Coordinator
 from yarn_grass.pool.recovery import RecoveredState
@@ -62,7 +62,7 @@ class _Master:
         self._tokens = ContainerTokens()
         addresses = scheduler_addresses(self._cluster.configuration) or spec.yarn.schedulers
         self._scheduler = SchedulerClient(addresses, self._tokens.for_scheduler, spec.settings.request_timeout)
-        self._server, self._tracking_url = self._listen(read_secret(bundle), addresses, stack)
+        self._server, self._tracking_url = self._listen(bundle, addresses, stack)
         # Its own connections, since the journal has its own thread.
         self._journal = JournalWriter(locate(spec.yarn.staging, spec.cluster()) / JOURNAL)
         self._recorder = Recorder(spec.run_id, page.clock, self._tell, self._journal.sync, keeps_results=True)
@@ -94,7 +94,7 @@ class _Master:
                 self._clean_up()
             self._scheduler.finish(True, "")
 
-    def _listen(self, secret: bytes, schedulers: list[str], stack: ExitStack) -> tuple[RpcServer, str]:
+    def _listen(self, bundle: Path, schedulers: list[str], stack: ExitStack) -> tuple[RpcServer, str]:
         host, node_conf, given = os.environ["NM_HOST"], self._cluster.configuration, self._yarn.settings
         settings = {name: value for name in web.SETTINGS if (value := given.get(name) or node_conf.get(name))}
         # Either may turn ACLs on, and with neither to go by they are taken to be.
@@ -102,7 +102,9 @@ class _Master:
         if is_unknown or any((node_conf.get(name) or "").lower() == "true" for name in web.ACL_SWITCHES):
             settings[web.ACL_SWITCHES[0]] = "true"
         client_ports = web.parse_ports(settings.get(web.CLIENT_PORTS))
-        server = web.listen(host, client_ports, lambda at: RpcServer(host, secret, at))
+        server = web.listen(
+            host, client_ports, lambda at: RpcServer(host, read_secret(bundle), at, certificate(bundle))
+        )
         web_ports = web.parse_ports(settings[web.WEB_PORTS]) if web.WEB_PORTS in settings else [*client_ports, 0]
         proxies = [each.rpartition(":")[0] for each in (*schedulers, *self._yarn.schedulers)]
         access = web.PageAccess(self._cluster.user, settings, proxies)

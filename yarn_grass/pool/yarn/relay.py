@@ -19,7 +19,7 @@ from yarn_grass.events.recorder import Recorder
 from yarn_grass.events.schema import Line
 from yarn_grass.hadoop.cluster import Cluster
 from yarn_grass.pool import protocol
-from yarn_grass.pool.bundle import Launch, read_secret
+from yarn_grass.pool.bundle import Launch, certificate, read_secret
 from yarn_grass.pool.options import WorkerOptions
 from yarn_grass.pool.protocol import RECEIVE_BYTES, Unframer, WireError, connect, frame
 from yarn_grass.pool.registry import CLIENT, DirectFleet, WorkerRegistry, presence
@@ -136,7 +136,7 @@ class RelayedApplication:
         if isinstance(ready := self._news.get(), YarnGrassError):
             raise ready
         try:
-            connection = connect((ready.host, ready.port), read_secret(bundle))
+            connection = connect((ready.host, ready.port), read_secret(bundle), certificate(bundle))
         except WireError as error:
             raise YarnGrassError(f"{error} This needs a client that can reach the nodes.") from None
         self._stack.callback(follower.join, _ENDING_LIMIT_S)
