@@ -30,6 +30,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "word-count": peers.WORD_COUNT,
     "word-count-on-yarn": peers.WORD_COUNT_ON_YARN,
     "slow-node": peers.SLOW_NODE,
+    "frozen-node": peers.FROZEN_NODE,
     "sort": sorting.BENCHMARK,
     "growth": growth.BENCHMARK,
     "formats": peers.FORMATS,

@@ -139,14 +139,17 @@ def _yarn_tables(runs: Runs) -> dict[str, str]:
     return {"word-count-on-yarn": _standings(runs, labels, f"{OURS}-plain")}
 
 
-def _slow_node_tables(runs: Runs) -> dict[str, str]:
+def _hurt_node(scenario: str) -> Benchmark:
     labels = {
         OURS: "`run --on yarn`",
         f"{OURS}-uncut": "The same with `--split-size whole`, so that no task is cut",
         f"{OURS}-none": "The same with `--policy none`",
         "streaming-on": "Hadoop streaming, with speculation",
     }
-    return {"slow-node": _standings(runs, labels)}
+    return Benchmark(
+        lambda _: _on_yarn(f"--scenario {scenario} --against streaming-on"),
+        lambda runs: {scenario: _standings(runs, labels)},
+    )
 
 
 def _format_tables(runs: Runs) -> dict[str, str]:
@@ -194,7 +197,8 @@ def _warm_pool_tables(runs: Runs) -> dict[str, str]:
 SHAPES = Benchmark(_measure_shapes, _shape_tables, _shape_plot)
 WORD_COUNT = Benchmark(lambda _: _bench("--size 512MiB --against loop,spark-dataframe"), _word_count_tables)
 WORD_COUNT_ON_YARN = Benchmark(_measure_on_yarn, _yarn_tables)
-SLOW_NODE = Benchmark(lambda _: _on_yarn("--scenario slow-node --against streaming-on"), _slow_node_tables)
+SLOW_NODE = _hurt_node("slow-node")
+FROZEN_NODE = _hurt_node("frozen-node")
 FORMATS = Benchmark(lambda _: _bench("--scenario formats --against none"), _format_tables)
 CALLS = Benchmark(_measure_calls, _call_tables)
 WARM_POOL = Benchmark(lambda _: _on_yarn("--scenario warm-pool --against none"), _warm_pool_tables)

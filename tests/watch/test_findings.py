@@ -8,7 +8,7 @@ from tests.support.stand_in_jobs import ScriptedJob, ScriptedTask
 from tests.watch.scripted import USUAL_S, finished, hung, job, slow, waiting
 from yarn_grass.diagnosis.findings import Finding
 from yarn_grass.frameworks.mapreduce.conventions import counts_of
-from yarn_grass.watch.display import phase_line
+from yarn_grass.watch.display import headline, phase_line
 from yarn_grass.watch.job_watch import SteadyDecisions
 from yarn_grass.watch.snapshot import Scope
 
@@ -75,7 +75,8 @@ def test_a_master_that_has_its_container_is_not_the_queues_fault(watch):
     assert (finding["code"], finding["host"], finding["log_url"]) == ("master_starting", "node3", log)
     assert finding["figures"] == {"age_s": 70}
     stuck.application_fields["launchTime"] = 1_085_000
-    assert watch(stuck).watcher.once().findings == []
+    assert (snapshot := watch(stuck).watcher.once()).findings == []
+    assert headline(snapshot).startswith("0 jobs, 0 findings, 1 application yet to start")
 
 
 def test_a_decision_near_its_threshold_stands_for_a_while():

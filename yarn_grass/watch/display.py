@@ -52,7 +52,9 @@ def headline(snapshot: Snapshot) -> str:
     share = snapshot.analysed_share
     analysed = "nothing is running" if share is None else f"{share:.0%} of the cluster's use analysed"
     mode = format_count(snapshot.kills.get("killed", 0), "kill") if snapshot.acting else "advice only"
-    counts = format_count(len(snapshot.jobs), "job"), format_count(len(snapshot.findings), "finding")
+    counts = [format_count(len(snapshot.jobs), "job"), format_count(len(snapshot.findings), "finding")]
+    if snapshot.accepted:
+        counts.append(f"{format_count(snapshot.accepted, 'application')} yet to start")
     return ", ".join([*counts, analysed, mode])
 
 
@@ -92,7 +94,7 @@ def phase_line(phase: Json) -> str:
     name = phase["stage"] or phase["kind"]
     line = f"{name}: {phase['finished']:,} of {phase['tasks']:,} done, {phase['running']:,} running"
     if phase["rule"]:
-        switch = "switches to GS" if phase["rule"] == "ras" else "switched to GS"
+        switch = "the switching point is" if phase["rule"] == "ras" else "the switching point was"
         line += f", {phase['waves_left']:.1f} waves left, {switch} at {phase['switch_at_tasks_left']:,} tasks left"
     return line + (
         ", no peers to compare" if phase["typical_s"] is None and (phase["rule"] or phase["tasks"] == 1) else ""

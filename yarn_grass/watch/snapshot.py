@@ -89,6 +89,7 @@ class Snapshot:
     slow_nodes: list[Json] = field(default_factory=list)
     jobs: list[Json] = field(default_factory=list)
     not_analysed: list[Json] = field(default_factory=list)
+    accepted: int = 0  # applications whose ApplicationMaster is not running yet
     kills: Mapping[str, int] = field(default_factory=dict)
 
     def as_json(self) -> Json:
@@ -142,6 +143,7 @@ def summarise(
         slow_nodes=list(map(describe_slow_node, slow_nodes)),
         jobs=jobs,
         not_analysed=not_analysed,
+        accepted=sum(each.state == "ACCEPTED" for each in filter(scope.includes, applications)),
     )
     return snapshot, stuck
 
