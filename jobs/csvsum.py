@@ -24,13 +24,14 @@ from yarn_grass.storage.delimited import read_rows
 FILES_DELIMITER = "yarn-grass.input.file.delimiter"
 LARGEST = 1e200
 # What people and spreadsheets call a total, in lower case.
-TOTAL_WORD = re.compile(
-    "total[seit]?|totaal|totaux|summe|gesamt|ergebnis|razem|celkem|összesen|yhteensä|toplam|итого?|всего"
-    "|合計|合计|小計|小计|総計|總計|总计|集計|汇总|합계|소계"
-)
-A_TOTAL = f"(sub|zwischen|gesamt|ins)?({TOTAL_WORD.pattern})"
+SPACED = "total[seit]?|totaal|totaux|summ[ae]|suma|gesamt|ergebnis|razem|celkem|összesen|yhteensä|toplam|итого?|всего"
+UNSPACED = "合計|合计|小計|小计|総計|總計|总计|集計|汇总|합계|소계"
+TOTAL_WORD = re.compile(f"{SPACED}|{UNSPACED}")
+A_TOTAL = f"(sub|zwischen|gesamt|ins|teil|end|del)?({TOTAL_WORD.pattern})"
 TOTAL = re.compile(rf"\W*(grand |sub[- ]?)?({A_TOTAL}|sum)\W*", re.IGNORECASE)
-TOTAL_OF_A_GROUP = re.compile(rf"{A_TOTAL}\W.{{1,60}}|.{{1,60}}\W{A_TOTAL}\W*", re.IGNORECASE)  # "East Total"
+TOTAL_OF_A_GROUP = re.compile(  # "East Total"
+    rf"{A_TOTAL}\W.{{1,60}}|.{{1,60}}(\W{A_TOTAL}|{UNSPACED})\W*", re.IGNORECASE
+)
 # With fewer rows than these, a row that has no such label may equal the sum of the others by chance.
 LEAST_ROWS_UNLABELLED, LEAST_ROWS_IF_ROUND = 6, 20
 MAX_TOTALS_HELD = 100  # for one file in one task
@@ -46,28 +47,29 @@ class Totals:
 
     rows: int = 0
     sum: Decimal = Decimal(0)
-    first: Decimal = Decimal(0)
-    last: Decimal = Decimal(0)
-    largest: list[Decimal] = field(default_factory=lambda: [Decimal(0)] * 2)  # two magnitudes, the smaller first
     # For the last such rows: the label, the number, and the count and sum of the rows before it.
     called: list[tuple[str, str, int, str]] = field(default_factory=list)
+    # The first and the last row, which may be totals with no label: the number, and whether the first cell is blank.
+    ends: list[tuple[Decimal, bool] | None] = field(default_factory=list)
+    largest: list[Decimal] = field(default_factory=lambda: [Decimal(0)] * 2)  # two magnitudes, the smaller first
 
-    def add(self, number: Decimal, label: str | None) -> None:
+    def add(self, number: Decimal, label: str | None = None, as_an_end: tuple[Decimal, bool] | None = None) -> None:
         """The label is empty for a total that is a group of its own, and so spoils no other group's figure."""
         if label is not None:
             self.called = [*self.called[1 - MAX_TOTALS_HELD :], (label, str(number), self.rows, str(self.sum))]
         if abs(number) > self.largest[0]:
             self.largest = sorted([self.largest[1], abs(number)])
-        self.first, self.last = self.first or number, number
+        self.ends = [self.ends[0] if self.rows else as_an_end, as_an_end]
         self.rows, self.sum = self.rows + 1, self.sum + number
 
     def to_json(self) -> list[Any]:
-        return [self.rows, [str(each) for each in (self.sum, self.first, self.last, *self.largest)], self.called]
+        ends = [end and (str(end[0]), end[1]) for end in self.ends]
+        return [self.rows, str(self.sum), self.called, ends, list(map(str, self.largest))]
 
     @classmethod
-    def from_json(cls, rows: int, numbers: list[str], called: list[Any]) -> "Totals":
-        total, first, last, *largest = map(Decimal, numbers)
-        return cls(rows, total, first, last, largest, called)
+    def from_json(cls, rows: int, total: str, called: list[Any], ends: list[Any], largest: list[str]) -> "Totals":
+        ends = [end and (Decimal(end[0]), end[1]) for end in ends]
+        return cls(rows, Decimal(total), called, ends, list(map(Decimal, largest)))
 
     @staticmethod
     def fault(file: str, stretches: Sequence["Totals"]) -> str | None:
@@ -76,9 +78,8 @@ class Totals:
         for each in stretches:
             places += [(label, Decimal(own), count + at, whole + Decimal(up)) for label, own, at, up in each.called]
             count, whole = count + each.rows, whole + each.sum
-        for number in (*(place[1] for place in places), *Totals._outstanding_ends(stretches, count)):
-            if count > 2 and 2 * number == whole:
-                return f"{file} has a row with the total of the others, {number}, which would count twice. {REMEDY}"
+        if count > 2 and whole / 2 in (*(place[1] for place in places), *Totals._suspect_ends(stretches, count)):
+            return f"{file} has a row with the total of the others, {whole / 2}, which would count twice. {REMEDY}"
         edges = [("", Decimal(0), -1, Decimal(0)), *places, ("", Decimal(0), count, whole)]
         between = [(end[2] - start[2] - 1, end[3] - start[3] - start[1]) for start, end in pairwise(edges)]
         matches = []
@@ -92,15 +93,14 @@ class Totals:
         return None
 
     @staticmethod
-    def _outstanding_ends(stretches: Sequence["Totals"], rows: int) -> Iterator[Decimal]:
-        """The file's first or last number, if it could be a total whatever its row is called."""
-        if rows < LEAST_ROWS_UNLABELLED:
-            return
+    def _suspect_ends(stretches: Sequence["Totals"], rows: int) -> Iterator[Decimal]:
+        """The file's first and last numbers, if they would hardly equal the sum of the others by chance."""
         filled = [each for each in stretches if each.rows]
         second = sorted(size for each in filled for size in each.largest)[-2]
-        for number in (filled[0].first, filled[-1].last):
+        for number, is_nameless in filter(None, (filled[0].ends[0], filled[-1].ends[1])):
             is_round = len(number.normalize().as_tuple().digits) < 3
-            if abs(number) > second and (rows >= LEAST_ROWS_IF_ROUND or not is_round):
+            has_rows_enough = rows >= (LEAST_ROWS_IF_ROUND if is_round else LEAST_ROWS_UNLABELLED)
+            if is_nameless or (abs(number) > second and has_rows_enough):
                 yield number
 
 
@@ -201,14 +201,7 @@ class MRCsvSum(MRJob):
         if not any(numbers) and not any(cell(row, name) for name in row):
             return
         if any(numbers) and not self.options.keep_totals:
-            label = totals_label(row)
-            if label and self.grouped is not None and cell(row, self.grouped) == label:
-                label = ""
-            if label and self.is_estimate and (TOTAL.fullmatch(label) or not all(cell(row, name) for name in row)):
-                refuse(f"A row is called {label!r}, and an estimate cannot check whether it is a total. {REMEDY}")
-            for totals, number in zip(self.totals[self.file], numbers, strict=True):
-                if number:
-                    totals.add(number, label)
+            self.note_if_total(row, numbers)
         # An accent may be stored with its letter or after it.
         group = "total" if self.grouped is None else normalize("NFC", cell(row, self.grouped))
         means = len(self.options.mean)
@@ -218,6 +211,22 @@ class MRCsvSum(MRJob):
                 sums[index] += number
                 if means and index >= len(numbers) - means:
                     sums[index + means] += 1
+
+    def note_if_total(self, row: Mapping[str, Any], numbers: Sequence[Decimal | None]) -> None:
+        label, group = totals_label(row), "" if self.grouped is None else cell(row, self.grouped)
+        if label == group:
+            label = ""
+        if label and self.is_estimate and (TOTAL.fullmatch(label) or not all(cell(row, name) for name in row)):
+            refuse(f"A row is called {label!r}, and an estimate cannot check whether it is a total. {REMEDY}")
+        # Only a row's first number is judged, since a later column of small counts often matches by chance.
+        is_first = True
+        for totals, number in zip(self.totals[self.file], numbers, strict=True):
+            if number and is_first:
+                # A row in a named group is data, even if it balances the other groups, as in a journal.
+                totals.add(number, label, None if group else (number, not cell(row, next(iter(row)))))
+                is_first = False
+            elif number:
+                totals.add(number)
 
     def number(self, row: Mapping[str, Any], name: str) -> Decimal | None:
         if not (text := cell(row, name)):

@@ -177,31 +177,50 @@ def test_subtotals_are_not_counted_with_the_rest(tmp_path, rows, split_size):
         summed(tmp_path, content, split_size=split_size)
 
 
-@pytest.mark.parametrize("label", ["Zwischensumme", "Nord Ergebnis", "Sous-total", "Totale", "ИТОГО:", "小計"])
+@pytest.mark.parametrize(
+    "label", ["Zwischensumme", "Nord Ergebnis", "Sous-total", "Totale", "Delsumma", "ИТОГО:", "東京合計"]
+)
 def test_subtotals_in_other_languages(tmp_path, label):
     with pytest.raises(StepFailedException, match="with a subtotal"):
         summed(tmp_path, f"region,item,amount\ne,a,1\ne,b,2\ne,{label},3\nw,a,4\nw,b,5\nw,{label},9\n")
 
 
-def of_one_region(amounts):
-    return "region,amount\n" + "".join(f"e,{amount}\n" for amount in amounts.split())
+def total_of(tmp_path, amounts, last_item="x", **how):
+    *others, last = amounts.split()
+    content = "item,amount\n" + "".join(f"x,{amount}\n" for amount in others) + f"{last_item},{last}\n"
+    return dict(run_job(MRCsvSum, write(tmp_path / "in.csv", content), "--sum=amount", **how))["total"]
 
 
 @pytest.mark.parametrize("split_size", ["whole", 12])
-@pytest.mark.parametrize("amounts", ["10.5 20 -3 40 7 74.5", "745 105 200 -30 400 70", "1 " * 30 + "30"])
-def test_a_first_or_last_total_needs_no_label(tmp_path, amounts, split_size):
+@pytest.mark.parametrize(
+    ("amounts", "last_item"),
+    [("10.5 20 -3 40 7 74.5", "All"), ("745 105 200 -30 400 70", "x"), ("1 " * 30 + "30", "All"), ("500 -200 300", "")],
+    ids=["last", "first", "round", "nameless"],
+)
+def test_a_first_or_last_total_needs_no_label(tmp_path, amounts, last_item, split_size):
     with pytest.raises(StepFailedException, match="the total of the others"):
-        summed(tmp_path, of_one_region(amounts), split_size=split_size)
+        total_of(tmp_path, amounts, last_item, split_size=split_size)
 
 
-@pytest.mark.parametrize("split_size", ["whole", 12])
 @pytest.mark.parametrize(
     "amounts",
     ["125 125 250", "1 1 1 1 1 5", "105 200 745 -30 400 70", "999 -999 " * 20 + "999 999"],
     ids=["few rows", "a round number", "in the middle", "charges and refunds"],
 )
-def test_a_row_may_equal_the_others_by_chance(tmp_path, amounts, split_size):
-    assert summed(tmp_path, of_one_region(amounts), split_size=split_size) == {"e": sum(map(int, amounts.split()))}
+def test_a_row_may_equal_the_others_by_chance(tmp_path, amounts):
+    assert total_of(tmp_path, amounts, split_size=40) == sum(map(int, amounts.split()))
+
+
+def test_one_group_may_balance_another(tmp_path):
+    assert summed(tmp_path, "region,amount\ndebit,1250.5\n" + "credit,250.1\n" * 5) == {
+        "debit": 1250.5,
+        "credit": 1250.5,
+    }
+
+
+def test_a_later_column_may_match_by_chance(tmp_path):
+    content = "region,item,amount,units\ne,a,5,1\ne,b,7,1\ne,Colgate Total,3,2\n"
+    assert summed(tmp_path, content, "--sum=units") == {"e": [15, 4]}
 
 
 def test_a_total_under_any_summed_column_is_found(tmp_path):

@@ -98,19 +98,34 @@ def test_another_file_is_never_replaced(watch, tmp_path, setting):
         watch(**{setting: str(write(tmp_path / "notes", "My own notes\n"))})
 
 
-def test_an_operators_list_of_hosts_is_never_replaced(watch, tmp_path, caplog):
-    excluded = write(tmp_path / "yarn.exclude", "node7\nnode9\n")
-    with pytest.raises(UsageError, match="did not write"):
-        watch(slow_hosts_file=str(excluded))
-    write(excluded, "")
-    watching = watch(spark(slow(), slow()), slow_hosts_file=str(excluded))
-    write(excluded, "node7\n")
+@pytest.mark.parametrize("content", ["", "node7\nnode9\n"])
+def test_an_operators_list_of_hosts_is_never_replaced(watch, tmp_path, content):
+    with pytest.raises(UsageError, match="left alone"):
+        watch(slow_hosts_file=str(write(tmp_path / "yarn.exclude", content)))
+
+
+def test_a_host_that_an_operator_adds_to_the_list_stays(watch, tmp_path, caplog):
+    watching = watch(spark(slow(), slow()), slow_hosts_file=str(listed := tmp_path / "slow"))
     watching.until(lambda snapshot: snapshot.slow_nodes)
-    assert excluded.read_text() == "node7\n"
-    assert caplog.text.count("did not write") == 1
-    write(excluded, "")
+    write(listed, "node2\nnode7\n")
+    watching.watcher.cycle(), watching.watcher.cycle()
+    assert listed.read_text() == "node2\nnode7\n"
+    assert caplog.text.count("left alone") == 1
+    listed.unlink()
     watching.watcher.cycle()
-    assert excluded.read_text() == "node2\n"
+    assert listed.read_text() == "node2\n"
+
+
+@pytest.mark.parametrize("unwritable", ["slow", ".slow.last"])
+def test_the_list_catches_up_after_a_failed_write(watch, tmp_path, unwritable):
+    watch(slow_hosts_file=str(listed := tmp_path / "slow")).watcher.cycle()
+    (in_the_way := tmp_path / f".{unwritable}.{os.getpid()}").mkdir()
+    watching = watch(spark(slow(), slow()), slow_hosts_file=str(listed))
+    watching.until(lambda snapshot: snapshot.slow_nodes)
+    assert listed.read_text() == ""
+    in_the_way.rmdir()
+    watching.watcher.cycle()
+    assert listed.read_text() == "node2\n"
 
 
 def test_a_running_dag_is_listed_with_a_pointer(watch):

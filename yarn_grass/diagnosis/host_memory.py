@@ -21,6 +21,7 @@ from yarn_grass.typed_json import MalformedError, from_json, to_json
 
 _FORMAT, _VERSION = "yarn-grass-hosts", 1
 _HOST = re.compile(r"[A-Za-z0-9][\w.:-]*")  # A script may put it in a command, and a job's master chose it.
+_BETWEEN_LISTS = "--\n"
 _SAVE_EVERY_S = 15.0
 _ASK_TIMEOUT_S = 3.0
 
@@ -79,16 +80,15 @@ class HostMemory:
     def __init__(self, cluster_urls: Sequence[str], settings: WatchSettings) -> None:
         self._state = _state_file(cluster_urls, settings)
         self._list = Path(settings.slow_hosts_file) if settings.slow_hosts_file else None
-        self._written: dict[Path, str] = {}
         self._warnings: set[str] = set()
         self._saved_at = 0.0
         self.evidence = _remembered(self._state, settings)
-        self._written[self._state] = self._state_text()
+        self._saved = self._state_text()
         for path in filter(None, [settings.state_file, settings.slow_hosts_file]):
             if os.path.isdir(path) or not os.access(Path(path).parent, os.W_OK):
                 raise UsageError(f"Cannot write {path}. Name a file in a folder of yours.")
-        if self._list and (fault := _not_ours(self._list)):
-            raise UsageError(fault)
+        if self._list:
+            _our_list(self._list)
 
     def keep(self, slow: Sequence[SlowNode]) -> None:
         if self._list:
@@ -98,23 +98,24 @@ class HostMemory:
 
     def save(self) -> None:
         self._saved_at = time.monotonic()
-        self._write(self._state, self._state_text())
+        if (content := self._state_text()) != self._saved and self._write(self._state, content):
+            self._saved = content
 
     def _keep_list(self, file: Path, content: str) -> None:
-        if self._written.get(file) == content:
+        try:
+            listed = _our_list(file)
+        except UsageError as error:
+            self._warn_once(str(error))
             return
-        if fault := _not_ours(file):
-            self._warn_once(fault)
-        elif self._write(file, content):
-            self._write(_copy_of(file), content)
+        # The copy has both, since the watcher may be killed before it replaces the list.
+        if listed != content and self._write(_copy_of(file), _BETWEEN_LISTS.join([listed or "", content])):
+            self._write(file, content)
 
     def _state_text(self) -> str:
         late, comparisons = self.evidence.late.values(), self.evidence.comparisons.values()
         return json.dumps(to_json(_Saved(_FORMAT, _VERSION, list(late), list(comparisons))))
 
     def _write(self, path: Path, content: str) -> bool:
-        if self._written.get(path) == content:
-            return True
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             (partial := path.with_name(f".{path.name}.{os.getpid()}")).write_text(content)
@@ -122,7 +123,6 @@ class HostMemory:
         except OSError as error:  # A full disk must not end the watch.
             self._warn_once(f"Cannot write {path}: {error.strerror}.")
             return False
-        self._written[path] = content
         return True
 
     def _warn_once(self, message: str) -> None:
@@ -131,14 +131,18 @@ class HostMemory:
             logging.getLogger("yarn_grass").warning("%s", message)
 
 
-def _copy_of(listed: Path) -> Path:
-    return listed.with_name(f".{listed.name}.last")
+def _copy_of(file: Path) -> Path:
+    return file.with_name(f".{file.name}.last")
 
 
-def _not_ours(listed: Path) -> str | None:
+def _our_list(file: Path) -> str | None:
     """An operator's own list, such as YARN's exclude file, looks just like ours. So a copy says what we last wrote."""
-    with suppress(OSError):
-        if not listed.exists() or not (content := listed.read_bytes()) or content == _copy_of(listed).read_bytes():
-            return None
-    remedy = "Empty it, or give --slow-hosts another name."
-    return f"{listed} holds something that `watch` did not write, so it is left as it is. {remedy}"
+    if not os.path.lexists(file):
+        return None
+    with suppress(OSError, UnicodeError):
+        ours = ["", *_copy_of(file).read_text().split(_BETWEEN_LISTS)]
+        if (listed := file.read_text()) in ours:
+            return listed
+    raise UsageError(
+        f"{file} is not as `watch` last wrote it, so it is left alone. Delete it, or give --slow-hosts another name."
+    )
