@@ -102,15 +102,25 @@ def test_a_job_that_yarn_has_forgotten_is_followed_and_swept(cluster, folder):
 
 def test_steer_watch_and_explain(sandbox, cluster, folder, tmp_path):
     cluster.hdfs.write(f"{folder}/in", TEXT.encode())
-    stock = ["hadoop", "jar", os.environ["HADOOP_EXAMPLES_JAR"], "wordcount", f"{folder}/in", f"{folder}/out"]
+    # The map waits at a gate, so that the job cannot end while it is watched.
+    gate = write(tmp_path / "gate", "")
+    mapper = write(tmp_path / "mapper", f"while [ -e {gate} ]; do sleep 0.1; done; cat")
+    stock = ["hadoop", "jar", os.environ["HADOOP_STREAMING_JAR"], "-mapper", f"sh {mapper}", "-numReduceTasks", "0"]
+    stock += ["-input", f"{folder}/in", "-output", f"{folder}/out"]
     with start_grass("steer", "--record", tmp_path / "record", "--", *stock) as steer:
-        (application,) = wait_for(lambda: cluster.resource_manager.applications("RUNNING"))
-        masters = set(listening(sandbox))
-        watched = json.loads(grass("watch", "--once", "--json").stdout)
+        try:
+            wait_for(lambda: events(tmp_path / "record", "attempt_started"))
+            (application,) = cluster.resource_manager.applications("RUNNING")
+            masters = set(listening(sandbox))
+            watched = json.loads(
+                grass("watch", "--once", "--json", env=os.environ | {"YARN_GRASS_STALL_AFTER": "5s"}).stdout
+            )
+        finally:
+            gate.unlink()
         assert steer.wait() == 0, steer.stderr.read()
     assert all(host.startswith("127.") for host, _ in masters)
     assert watched["error"] is None and watched["not_analysed"] == []
-    assert events(tmp_path / "record", "attempt_started")
+    assert [job["job"] for job in watched["jobs"]] == [application.job_id]
     explained = wait_for(lambda: json.loads(grass("explain", "--json").stdout)["jobs"])
     assert [job["job"] for job in explained] == [application.job_id]
 
